@@ -1,0 +1,1 @@
+"""Closed-form posteriors, their solvers and the evidence. Nothing here imports PyMC."""

@@ -1,0 +1,1 @@
+"""What both routes share: spaces, measurements, gauges, kernels and priors."""

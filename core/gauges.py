@@ -1,0 +1,288 @@
+"""Gauges and the other coefficient systems: one small matrix per site says what a weight means."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from gaugewise.core.arrays import Codes, Floats, Mask
+from gaugewise.core.errors import InputError
+from gaugewise.core.library import Library
+from gaugewise.core.space import Space
+
+type SitePi = Mapping[str, float] | Sequence[float] | Floats
+type Pi = str | SitePi | Sequence[SitePi]
+"""`uniform`, `library`, `wild-type`, or probabilities by letter, for all sites or for each."""
+
+LAMBDA_PI_GAUGES = ("zero-sum", "wild-type", "hierarchical", "lambda-pi", "trivial")
+BASES = ("background-averaged", "fourier", "walsh-hadamard")
+GAUGE_NAMES = LAMBDA_PI_GAUGES + BASES
+NAMED_PI = ("uniform", "library", "wild-type")
+
+
+@dataclass(frozen=True)
+class Gauge:
+    """What a weight means. Use the named constructors; any gauge can be chosen after the fit."""
+
+    name: str
+    lam: float = math.inf
+    pi: Any = "uniform"
+    reference: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.name not in GAUGE_NAMES:
+            raise InputError(f"Unknown gauge {self.name!r}. Choose from {', '.join(GAUGE_NAMES)}.")
+        if not self.lam >= 0:
+            raise InputError(f"lambda must lie between 0 and infinity, not at {self.lam}.")
+        object.__setattr__(self, "pi", _plain(self.pi))
+
+    @classmethod
+    def zero_sum(cls) -> Gauge:
+        """Weights are deviations from averages over all letters."""
+        return cls("zero-sum")
+
+    @classmethod
+    def wild_type(cls, sequence: str | None = None) -> Gauge:
+        """Weights are mutations' effects and epistasis in `sequence`, or the data's wild type."""
+        return cls("wild-type", pi="wild-type", reference=sequence)
+
+    @classmethod
+    def hierarchical(cls, pi: Pi = "library") -> Gauge:
+        """Weights are deviations from averages under `pi`: by default, the library's letters."""
+        return cls("hierarchical", pi=pi)
+
+    @classmethod
+    def lambda_pi(cls, lam: float, pi: Pi = "uniform") -> Gauge:
+        """Any member of the family. A larger `lam` moves weight to lower orders."""
+        return cls("lambda-pi", lam=float(lam), pi=pi)
+
+    @classmethod
+    def trivial(cls) -> Gauge:
+        """lambda = 0: the weight of a whole sequence is its value, and all others are zero."""
+        return cls("trivial", lam=0.0)
+
+    @classmethod
+    def background_averaged(cls, reference: str | None = None) -> Gauge:
+        """Effects of mutations away from `reference`, averaged over the other sites."""
+        return cls("background-averaged", reference=reference)
+
+    @classmethod
+    def fourier(cls, reference: str | None = None) -> Gauge:
+        """Orthonormal coefficients. `reference` defaults to the wild type, else first letters."""
+        return cls("fourier", reference=reference)
+
+    @classmethod
+    def walsh_hadamard(cls, reference: str | None = None) -> Gauge:
+        """Fourier coefficients for two letters a site, with +1 for the reference's letter."""
+        return cls("walsh-hadamard", reference=reference)
+
+    @classmethod
+    def named(
+        cls,
+        name: str,
+        lam: float | None = None,
+        pi: Pi | None = None,
+        wild_type: str | None = None,
+    ) -> Gauge:
+        """The gauge that command-line options describe."""
+        name = name.lower().replace("_", "-")
+        cls(name)
+        if (lam is not None) != (name == "lambda-pi"):
+            raise InputError("The lambda-pi gauge needs a lambda, and no other gauge takes one.")
+        if pi is not None and name not in ("lambda-pi", "hierarchical"):
+            raise InputError(f"The {name} gauge sets its own pi; use hierarchical or lambda-pi.")
+        if pi is None:
+            pi = {"hierarchical": "library", "wild-type": "wild-type"}.get(name, "uniform")
+        if lam is None:
+            lam = 0.0 if name == "trivial" else math.inf
+        return cls(name, lam, pi, wild_type)
+
+    @classmethod
+    def supported_by(cls, library: Library) -> Gauge:
+        """The default gauge, which averages only over sequences like those measured."""
+        if library.is_balanced:
+            return cls.zero_sum()
+        if library.wild_type is not None:
+            at_wild_type = library.frequencies[np.arange(library.space.length), library.wild_type]
+            if at_wild_type.mean() > 0.5:
+                return cls.wild_type()
+        return cls.hierarchical()
+
+    def on(self, library: Library | Space) -> SiteGauge:
+        """This gauge's matrices for the letters of a library, or of a whole space."""
+        if isinstance(library, Space):
+            library = Library.complete(library)
+        reference = self._reference_codes(library)
+        if self.name == "walsh-hadamard" and library.averaged.sum(axis=1).max() > 2:
+            raise InputError("Walsh-Hadamard coefficients need two letters a site; use fourier.")
+        return SiteGauge(self, library, _resolve_pi(self.pi, library, reference), reference)
+
+    def _reference_codes(self, library: Library) -> Codes | None:
+        if self.name not in BASES and self.pi != "wild-type":
+            return None
+        if self.reference is not None:
+            return library.space.encode([self.reference], lambda _: "the wild type")[0]
+        if library.wild_type is not None:
+            return library.wild_type
+        if self.name in ("fourier", "walsh-hadamard"):
+            return library.averaged.argmax(axis=1).astype(np.int16)
+        raise InputError(
+            f"The {self.name} gauge needs a wild type, and this library is not built around one "
+            "sequence. Give it with --wild-type SEQUENCE, or to the gauge's constructor."
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class SiteGauge:
+    """A gauge applied to a library. Along a feature axis, 0 is "any letter" and c + 1 letter c."""
+
+    gauge: Gauge
+    library: Library
+    pi: Floats
+    reference: Codes | None
+
+    @property
+    def space(self) -> Space:
+        return self.library.space
+
+    @property
+    def eta(self) -> float:
+        return 1.0 if math.isinf(self.gauge.lam) else self.gauge.lam / (1 + self.gauge.lam)
+
+    @cached_property
+    def listed(self) -> Mask:
+        """The letters that have coefficients; a reference letter's would be zero or redundant."""
+        orthonormal = self.gauge.name in ("fourier", "walsh-hadamard")
+        listed = (self.library.averaged if orthonormal else self.library.listed).copy()
+        if self.reference is not None and self.gauge.name in ("wild-type", *BASES):
+            listed[np.arange(self.space.length), self.reference] = False
+        else:
+            listed |= self.pi > 0
+        return listed
+
+    @cached_property
+    def tables(self) -> Floats:
+        """(length, width + 1, width): each site's factor of the map from function to weights."""
+        letters = np.eye(self.space.width) * self.space.mask[:, :, None]
+        if self.gauge.name in LAMBDA_PI_GAUGES:
+            star = self.eta * self.pi
+            rows = letters - star[:, None, :]
+        else:
+            assert self.reference is not None
+            reference = np.eye(self.space.width)[self.reference]
+            if self.gauge.name == "background-averaged":
+                star, rows = self.pi, letters - reference[:, None, :]
+            else:
+                covered = np.maximum(self.library.averaged, reference)
+                root = np.sqrt(covered.sum(axis=1, keepdims=True))
+                star = covered / root
+                others = (covered - reference) / np.where(root > 1, root - 1, 1)
+                rows = letters + ((reference - others) / root)[:, None, :]
+        return np.concatenate([star[:, None, :], rows * self.space.mask[:, :, None]], axis=1)
+
+    def projection(self, site: int) -> Floats:
+        """One site's factor of the projection of weights onto the gauge (eq 2)."""
+        self.require_lambda_pi()
+        size = self.space.sizes[site]
+        from_function = self.tables[site, : size + 1, :size]
+        star = np.r_[self.eta, np.full(size, 1 / (1 + self.gauge.lam))]
+        return np.column_stack([star, from_function])
+
+    def constraint(self, site: int) -> Floats:
+        """The vector b to which weights in the gauge are orthogonal along this site (eq 5)."""
+        self.require_lambda_pi()
+        return np.r_[-1 / (1 + self.gauge.lam), self.eta * self.pi[site, : self.space.sizes[site]]]
+
+    def project(self, weights: Floats) -> Floats:
+        """Gauge-fix weights whose last axes are the sites, each of size letters + 1."""
+        for site in range(self.space.length):
+            axis = site - self.space.length
+            moved = np.moveaxis(weights, axis, -1) @ self.projection(site).T
+            weights = np.moveaxis(moved, -1, axis)
+        return weights
+
+    def require_lambda_pi(self) -> None:
+        if self.gauge.name in BASES:
+            raise InputError(
+                f"{self.gauge.name} coefficients are a basis, not a gauge of one-hot weights. "
+                f"Use one of {', '.join(LAMBDA_PI_GAUGES)} here."
+            )
+
+    @property
+    def description(self) -> str:
+        """The gauge and its pi, in words."""
+        parts = [self.gauge.name]
+        if self.gauge.name == "lambda-pi":
+            parts.append(f"lambda = {self.gauge.lam:g}")
+        if self.reference is not None:
+            parts.append(f"reference {self.space.decode(self.reference)[0]}")
+        pi = self.gauge.pi if isinstance(self.gauge.pi, str) else "given"
+        meaning = {
+            "uniform": "pi uniform over the listed letters",
+            "library": "pi the library's letter frequencies",
+            "wild-type": "pi on the reference",
+        }
+        return ", ".join([*parts, meaning.get(pi, "pi as given")])
+
+
+def _plain(pi: Any) -> Any:
+    """pi as text, lists and dictionaries, which compare by value and can be saved."""
+    if isinstance(pi, str):
+        return pi if pi in NAMED_PI else _parse_pi(pi)
+    if hasattr(pi, "items"):
+        return {str(letter): float(value) for letter, value in pi.items()}
+    return [_plain(item) for item in pi] if np.iterable(pi) else float(pi)
+
+
+def _parse_pi(text: str) -> Any:
+    """`0.1,0.2,0.3,0.4` or `A=0.3,C=0.7`, with semicolons between sites that differ."""
+    sites: list[Any] = []
+    try:
+        for site in text.split(";"):
+            cells = [cell.strip().rpartition("=") for cell in site.split(",")]
+            values = [float(value) for _, _, value in cells]
+            letters = [letter.strip() for letter, _, _ in cells]
+            sites.append(dict(zip(letters, values, strict=True)) if "=" in site else values)
+    except ValueError:
+        raise InputError(
+            f"Cannot read pi {text!r}. Give {', '.join(NAMED_PI)}, or probabilities such as "
+            "A=0.3,C=0.2,G=0.2,T=0.3."
+        ) from None
+    return sites[0] if len(sites) == 1 else sites
+
+
+def _resolve_pi(pi: Any, library: Library, reference: Codes | None) -> Floats:
+    space = library.space
+    if pi == "uniform":
+        return library.uniform
+    if pi == "library":
+        return library.frequencies
+    if pi == "wild-type":
+        assert reference is not None
+        return np.eye(space.width)[reference]
+    if isinstance(pi, float):
+        raise InputError(f"pi needs one probability for each letter, not the number {pi}.")
+    shared = isinstance(pi, dict) or all(isinstance(item, float) for item in pi)
+    sites = [pi] * space.length if shared else pi
+    if len(sites) != space.length:
+        raise InputError(f"pi is given for {len(sites)} sites, but there are {space.length}.")
+    resolved = np.zeros(space.mask.shape)
+    for site, given in enumerate(sites):
+        where = f"pi at position {space.positions[site]}"
+        if isinstance(given, dict):
+            resolved[site, [space.code(site, letter) for letter in given]] = list(given.values())
+        elif len(given) == space.sizes[site]:
+            resolved[site, : len(given)] = given
+        else:
+            raise InputError(
+                f"{where} has {len(given)} numbers for the {space.sizes[site]} letters "
+                f"{space.separator.join(space.alphabets[site])}."
+            )
+        if not (resolved[site].min() >= 0 and abs(resolved[site].sum() - 1) < 1e-3):
+            raise InputError(f"{where} must be non-negative and sum to 1, but is {given}.")
+    return resolved / resolved.sum(axis=1, keepdims=True)

@@ -1,0 +1,57 @@
+"""The memory budget, against which jobs are checked before they allocate."""
+
+import math
+import os
+
+import psutil
+
+from gaugewise.core.errors import InputError, LimitError
+
+BUDGET_VARIABLE = "GAUGEWISE_MEMORY_GB"
+GB = 10**9
+
+
+def memory_budget() -> int:
+    """Bytes that one job may use: `GAUGEWISE_MEMORY_GB`, or half of the memory on offer."""
+    if text := os.environ.get(BUDGET_VARIABLE):
+        try:
+            gigabytes = float(text)
+        except ValueError:
+            gigabytes = math.nan
+        if not 0 < gigabytes < math.inf:
+            raise InputError(f"{BUDGET_VARIABLE} must be a positive number, not {text!r}.")
+        return int(gigabytes * GB)
+    offered = psutil.virtual_memory().total
+    if hasattr(psutil, "RLIMIT_AS"):
+        cap = psutil.Process().rlimit(psutil.RLIMIT_AS)[0]
+        if cap != psutil.RLIM_INFINITY:
+            offered = min(offered, cap)
+    return offered // 2
+
+
+def require_memory(n_bytes: int, job: str, advice: str) -> None:
+    """Refuse `job`, a noun phrase, when its estimated size is over the budget."""
+    budget = memory_budget()
+    if n_bytes > budget:
+        size = f"{n_bytes / GB:.3g}" if n_bytes < 1000 * GB else count_text(n_bytes // GB)
+        raise LimitError(
+            f"{job} needs about {size} GB, over the memory budget of {budget / GB:.3g} GB "
+            f"(set by {BUDGET_VARIABLE}). {advice}"
+        )
+
+
+def count_text(count: int) -> str:
+    """A count for a message. Sequence spaces outgrow doubles, so this takes any integer."""
+    if count < 10**15:
+        return f"{int(count):,}"
+    exponent, fraction = divmod(math.log10(count), 1)
+    return f"{10**fraction:.1f}e{exponent:.0f}"
+
+
+def thread_count() -> int:
+    """Threads for one job: `OMP_NUM_THREADS`, or the cores that this process may use."""
+    if (text := os.environ.get("OMP_NUM_THREADS", "")).isdigit() and int(text) > 0:
+        return int(text)
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1

@@ -1,0 +1,1 @@
+"""Gauge-fixed weights with uncertainty for sequence-to-function data."""
