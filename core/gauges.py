@@ -206,6 +206,21 @@ class SiteGauge:
             weights = np.moveaxis(moved, -1, axis)
         return weights
 
+    def check_features(self, words: Codes) -> None:
+        """Refuse features that a basis has no coefficient for."""
+        if self.gauge.name not in BASES:
+            return
+        allowed = self.listed.copy()
+        if self.gauge.name == "background-averaged":
+            allowed = np.arange(self.space.width) != np.asarray(self.reference)[:, None]
+        allowed = np.c_[np.ones(self.space.length, bool), allowed]
+        for row, site in np.argwhere(~allowed[np.arange(self.space.length), words])[:1]:
+            raise InputError(
+                f"There is no {self.gauge.name} coefficient for {self.space.positions[site]}="
+                f"{self.space.alphabets[site][words[row, site] - 1]}: that is the reference's "
+                "letter, or one that the library lacks."
+            )
+
     def require_lambda_pi(self) -> None:
         if self.gauge.name in BASES:
             raise InputError(

@@ -1,0 +1,88 @@
+"""The weight-space solver: a Cholesky factorisation over the few weights of a low-order prior."""
+
+from __future__ import annotations
+
+from functools import cached_property
+
+import numpy as np
+
+from gaugewise.analytic.solvers.base import BLOCK, Derivatives, Solution, letters_seen
+from gaugewise.analytic.solvers.lapack import factorise, invert_factorised
+from gaugewise.analytic.solvers.whitened import WhitenedSolver, variance_gradient
+from gaugewise.core.arrays import Codes, Floats
+from gaugewise.core.basis import Basis, basis_size
+from gaugewise.core.gaussian import centred_draws
+from gaugewise.core.kernels import Kernel
+from gaugewise.core.limits import count_text, require_memory
+from gaugewise.core.posterior import require_joint
+from gaugewise.core.rows import Rows
+from gaugewise.core.threads import slices
+
+
+class WeightSpaceSolver(WhitenedSolver):
+    name = "weight-space"
+    accuracy = "exact"
+
+    def __init__(self, kernel: Kernel, codes: Codes, noise: Floats) -> None:
+        super().__init__(kernel, codes, noise)
+        letters = letters_seen(codes, kernel.space.width)
+        size = sum(basis_size(term, letters) for term in kernel.terms)
+        require_memory(
+            self.bytes_needed(size),
+            f"The weight-space solver on {count_text(size)} weights",
+            "Let the solver be picked automatically.",
+        )
+        self.bases = [Basis.of(term, letters) for term in kernel.terms]
+        precision = np.eye(size)
+        for part in slices(len(codes), BLOCK // size):
+            scaled = self.loadings(self.training[part])
+            scaled /= np.sqrt(noise[part, None])
+            precision += scaled.T @ scaled
+        self.log_determinant = factorise(precision) + float(np.log(noise).sum())
+        self._covariance = invert_factorised(precision)
+
+    @staticmethod
+    def bytes_needed(n_weights: int) -> int:
+        return 3 * 8 * n_weights**2
+
+    def solve(self, values: Floats) -> Solution:
+        weighted = values / self.noise[:, None]
+        right = np.zeros((self.size, values.shape[1]))
+        for part in slices(len(values), BLOCK // self.size):
+            right += self.loadings(self.training[part]).T @ weighted[part]
+        z = self._covariance @ right
+        fitted = self.mean(self.training, Solution(weighted, z))
+        return Solution((values - fitted) / self.noise[:, None], z)
+
+    def variance(self, rows: Rows) -> tuple[Floats, Floats]:
+        variance = self.residual_variance(rows)
+        for part in slices(len(rows), BLOCK // self.size):
+            loadings = self.loadings(rows[part])
+            variance[part] += np.einsum("ij,ij->i", loadings @ self._covariance, loadings)
+        return variance, np.zeros(len(rows))
+
+    def covariance(self, rows: Rows) -> Floats:
+        loadings = self.loadings(rows)
+        return loadings @ self._covariance @ loadings.T + self.residual_covariance(rows)
+
+    def centred_draws(self, rows: Rows, count: int, rng: np.random.Generator) -> Floats:
+        z = centred_draws(self._covariance, count, rng)
+        draws = self.mean(rows, Solution(z, z))
+        if (outside := rows.outside(self.bases[0].letters)).any():
+            require_joint(int(outside.sum()))
+            draws[outside] += centred_draws(self.residual_covariance(rows[outside]), count, rng)
+        return draws
+
+    def precision_diagonal(self) -> Floats:
+        return self._precision
+
+    def derivatives(self, solution: Solution) -> Derivatives:
+        excess = np.square(solution.latent).sum(axis=1) + np.diagonal(self._covariance) - 1
+        parts = zip(self.bases, self.split(excess), strict=True)
+        return Derivatives(
+            [variance_gradient(basis, part) for basis, part in parts], self._precision
+        )
+
+    @cached_property
+    def _precision(self) -> Floats:
+        return (1 - self.variance(self.training)[0] / self.noise) / self.noise
