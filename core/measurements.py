@@ -57,16 +57,7 @@ class Measurements:
         rows = list(sequences)
         if not rows:
             raise InputError("The table is empty: it has no rows of data.")
-        if isinstance(alphabet, Space):
-            space = alphabet
-        else:
-            space = recognise_space(rows, alphabet, positions)
-        try:
-            codes = space.encode(rows, row_name)
-        except InputError as error:
-            if alphabet is None and "alphabet" in str(error):
-                raise InputError(f"{error} If it belongs there, use --alphabet.") from None
-            raise
+        space, codes = encode_sequences(rows, alphabet, positions, row_name)
         return cls.from_codes(
             space,
             codes,
@@ -160,6 +151,22 @@ class Measurements:
     def _repeats(self) -> tuple[Codes, Ints]:
         first, group = distinct_rows(self.codes)
         return self.codes[first], group
+
+
+def encode_sequences(
+    rows: Sequence[Any],
+    alphabet: str | Sequence[str] | Space | None,
+    positions: Iterable[Position] | None,
+    row_name: RowName,
+) -> tuple[Space, Codes]:
+    """The space of these sequences, recognised unless given, and their codes in it."""
+    space = alphabet if isinstance(alphabet, Space) else recognise_space(rows, alphabet, positions)
+    try:
+        return space, space.encode(rows, row_name)
+    except InputError as error:
+        if alphabet is None and "alphabet" in str(error):
+            raise InputError(f"{error} If it belongs there, use --alphabet.") from None
+        raise
 
 
 def distinct_rows(codes: Codes) -> tuple[Ints, Ints]:

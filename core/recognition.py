@@ -40,17 +40,36 @@ def recognise_space(
     length = Counter(map(len, rows)).most_common(1)[0][0] if rows else 0
     if length == 0:
         raise InputError("The sequences are empty. Give each as text or as a list of letters.")
-    if length > MAX_LENGTH:
-        raise LimitError(f"The sequences have length {length:,}; the limit is {MAX_LENGTH:,}.")
+    check_length(length)
     if alphabet is not None:
         return Space([alphabet] * length, positions)
     if is_text:
-        return Space([_text_alphabet(rows)] * length, positions)
+        return Space(_site_alphabets(rows, length), positions)
     columns = zip(*(row for row in rows if len(row) == length), strict=True)
     return Space([sorted(set(map(str, column))) for column in columns], positions)
 
 
-def _text_alphabet(rows: Sequence[str]) -> str:
+def check_length(length: int) -> None:
+    if length > MAX_LENGTH:
+        raise LimitError(f"The sequences have length {length:,}; the limit is {MAX_LENGTH:,}.")
+
+
+def _site_alphabets(rows: Sequence[str], length: int) -> list[str]:
+    """One alphabet throughout, unless some sites hold digits and others letters, as in DKE3."""
+    sample = [row for row in rows[:: len(rows) // 200 + 1] if len(row) == length]
+    digits = [2 * sum(map(str.isdigit, site)) > len(site) for site in zip(*sample, strict=True)]
+    if all(digits) or not any(digits):
+        return [recognise_letters(rows)] * length
+    text = "".join(row for row in rows if len(row) == length)
+    letters = recognise_letters(["".join(text[i::length] for i in range(length) if not digits[i])])
+    return [
+        "".join(sorted(filter(str.isdigit, set(text[i::length])))) if digits[i] else letters
+        for i in range(length)
+    ]
+
+
+def recognise_letters(rows: Sequence[str]) -> str:
+    """The standard alphabet that these sequences are written in, or else the letters seen."""
     text = "".join(rows)
     counts = _character_counts(text.upper())
     if not text.isupper() and len(set(rows)) > 1 == len({row.upper() for row in rows}):

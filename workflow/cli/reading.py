@@ -6,9 +6,25 @@ from typing import Any
 
 import click
 
-_OPTIONS = {
-    "alphabet": click.option("--alphabet", help="dna, rna, protein, binary, or the letters."),
-    "wild_type": click.option("--wild-type", metavar="SEQ", help="The reference sequence."),
+_FLAGS: dict[str, tuple[str, str]] = {
+    "alphabet": ("A", "dna, rna, protein, binary, or the letters. Recognised by default."),
+    "wild-type": ("SEQ", "The reference sequence, as text or a FASTA file."),
+    "first-position": ("N", "The number of the first letter of the sequences or the reference."),
+    "sequence-column": ("NAME", "The column of sequences or mutation lists."),
+    "factor-columns": ("A,B,...", "Categorical columns, for data that are not sequences."),
+    "y-column": ("NAME", "The column of scores."),
+    "variance-column": ("NAME", "The column of variances of y."),
+    "sd-column": ("NAME", "The column of standard deviations or standard errors of y."),
+    "interval-columns": ("LOW,HIGH", "The ends of a 95% interval for y."),
+    "bin-columns": ("A,B,...", "Reads in each sort-seq bin, lowest bin first."),
+    "count-columns": ("INPUT,SELECTED", "Reads before and after selection."),
+    "trial-columns": ("SUCCESSES,TRIALS", "Successes and trials."),
+    "condition-column": ("NAME", "The column that tells conditions apart."),
+    "condition": ("NAME", "Read the rows of this condition alone."),
+    "pool-conditions": ("", "Take the rows of all conditions for replicates."),
+    "drop": ("stops,deletions", "Leave out the rows with a stop, a deletion, or either."),
+    "sheet": ("NAME", "The sheet of a workbook."),
+    "decimal": ("point|comma", "The decimal mark, where a number such as 1,234 leaves it open."),
 }
 
 
@@ -17,10 +33,14 @@ def reading_options(command: Callable[..., Any]) -> Callable[..., Any]:
 
     @functools.wraps(command)
     def collect(*args: Any, **options: Any) -> Any:
-        given = {name: options.pop(name) for name in _OPTIONS}
-        reading = {name: value for name, value in given.items() if value not in (None, (), False)}
+        names = [flag.replace("-", "_") for flag in _FLAGS]
+        reading = {name: value for name in names if (value := options.pop(name)) is not None}
         return command(*args, reading=reading, **options)
 
-    for option in reversed(_OPTIONS.values()):
-        collect = option(collect)
-    return collect
+    decorated: Callable[..., Any] = collect
+    for flag, (metavar, text) in reversed(_FLAGS.items()):
+        kind = {"N": click.INT, "": click.BOOL}.get(metavar, click.STRING)
+        decorated = click.option(
+            f"--{flag}", metavar=metavar, type=kind, is_flag=not metavar, default=None, help=text
+        )(decorated)
+    return decorated

@@ -1,0 +1,108 @@
+"""Tables of text, with tabs, commas, semicolons or spaces between the cells."""
+
+from __future__ import annotations
+
+import csv
+import io
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.csv
+
+from gaugewise.core.errors import InputError
+from gaugewise.core.readers.header import (
+    HEAD_ROWS,
+    Header,
+    Known,
+    Record,
+    find_header,
+    table_of_records,
+)
+from gaugewise.core.readers.table import TEXT, Table, check_rows
+
+_ALIGNED = "  "
+"""Stands for any run of spaces. One space is tried first, since DiMSum leaves cells empty."""
+_SEPARATORS = ("\t", ",", ";", " ", _ALIGNED)
+_HEAD_CHARACTERS = 1 << 20
+
+
+def read_delimited(text: str, known: Known) -> Table:
+    text = text.rstrip("\n")
+    n_lines = text.count("\n") + 1
+    check_rows(n_lines - 1)
+    head = text[:_HEAD_CHARACTERS].split("\n", HEAD_ROWS)[:HEAD_ROWS]
+    separator, header = _find_layout(head, known)
+    if len(header.names) == 1:  # An empty list of mutations is written "", unlike a blank line.
+        text = re.sub('(?m)^""$', "WT", text)
+    start = sum(len(line) + 1 for line in head[: header.line])
+    table = _read_regular(text[start:], n_lines, separator, header)
+    if table is None:
+        table = table_of_records(header, _records(text[start:], separator, header.line), "line")
+    if table.shortest and separator in (" ", _ALIGNED):
+        table.cells(table.shortest[0])  # Any of its cells could be the absent one, so refuse.
+    return replace(table, separator=separator)
+
+
+def _find_layout(head: list[str], known: Known) -> tuple[str, Header]:
+    layouts = []
+    for separator in _SEPARATORS:
+        records = [(number, _cells(line, separator)) for number, line in enumerate(head, 1)]
+        if (header := find_header(records, known)) is None:
+            continue
+        # A title splits into words too, so spaces must also explain the rows below.
+        is_prose = not header.fits or re.search("[,;]", "".join(header.names))
+        if " " not in separator or not is_prose:
+            layouts.append((separator, header))
+    if not layouts:
+        raise InputError("The table is empty: the file has no header and no rows.")
+    return max(layouts, key=lambda layout: layout[1].rank)
+
+
+def _cells(line: str, separator: str) -> list[str]:
+    """One line by itself, so that a stray quote in a title cannot swallow the header."""
+    try:
+        return next(_records(line, separator, 0, strict=False), (0, []))[1]
+    except InputError:
+        return [line]
+
+
+def _records(text: str, separator: str, above: int, strict: bool = True) -> Iterator[Record]:
+    lines: Iterator[str] = io.StringIO(text)
+    if separator == _ALIGNED:
+        lines = (" ".join(line.split()) for line in lines)
+    reader = csv.reader(
+        lines, delimiter=separator[0], skipinitialspace=separator != " ", strict=strict
+    )
+    line = above + 1
+    try:
+        for cells in reader:
+            yield line, cells
+            line = above + reader.line_num + 1
+    except csv.Error as error:
+        raise InputError(
+            f"Line {line} cannot be split into cells ({error}). Look for an unclosed quote."
+        ) from None
+
+
+def _read_regular(body: str, n_lines: int, separator: str, header: Header) -> Table | None:
+    """Read at Arrow's speed, if each line is one full row. Otherwise give None."""
+    has_padded_quotes = '"' in body and separator != " " and f'{separator} "' in body
+    if separator == _ALIGNED or has_padded_quotes or (len(header.names) == 1 and "#" in body):
+        return None
+    names = [str(index) for index in range(len(header.names))]
+    try:
+        cells = pyarrow.csv.read_csv(
+            pa.py_buffer(body.encode()),
+            pyarrow.csv.ReadOptions(column_names=names, use_threads=False),
+            pyarrow.csv.ParseOptions(delimiter=separator, ignore_empty_lines=False),
+            pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, TEXT), check_utf8=False),
+        )
+    except pa.ArrowInvalid:
+        return None
+    lines = np.arange(header.line, n_lines) + 1
+    if len(cells) != len(lines):
+        return None
+    return header.table([column.combine_chunks() for column in cells.columns], lines, "line")
