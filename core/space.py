@@ -9,6 +9,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from gaugewise.core.arrays import Codes, Ints, Mask
 from gaugewise.core.errors import InputError, LimitError
@@ -156,6 +157,26 @@ class Space:
             )
         return codes
 
+    def look_up_bytes(self, chars: NDArray[np.uint8]) -> Codes:
+        """Codes for ASCII sequences laid end to end, with -1 for a foreign letter."""
+        tables = {
+            alphabet: np.array([known.get(chr(c), -1) for c in range(128)] + [-1] * 128, np.int16)
+            for alphabet, known in self._spellings.items()
+        }
+        grid = chars.reshape(-1, self.length)
+        if len(tables) > 1:
+            return np.stack([tables[a] for a in self.alphabets])[np.arange(self.length), grid]
+        table, codes = tables[self.alphabets[0]], np.empty(grid.shape, np.int16)
+        # Two letters a look-up, in blocks, since `take` widens its indices to eight bytes.
+        pairs = table[np.arange(1 << 16, dtype=np.uint16).view(np.uint8)].view(np.uint32)
+        even = len(chars) // 2 * 2
+        source, target = chars[:even].view(np.uint16), codes.ravel()[:even].view(np.uint32)
+        for start in range(0, len(source), 1 << 15):
+            block = slice(start, start + (1 << 15))
+            pairs.take(source[block], out=target[block], mode="clip")
+        codes.ravel()[even:] = table[chars[even:]]
+        return codes
+
     def decode(self, codes: Codes) -> list[str]:
         """The text of each row of codes."""
         letters = np.array([[*a, *[""] * (self.width - len(a))] for a in self.alphabets])
@@ -187,9 +208,9 @@ class Space:
     def _sites(self) -> dict[str, int]:
         return {str(position): site for site, position in enumerate(self.positions)}
 
-    def _look_up(self, rows: list[Any]) -> Codes:
-        """Codes for rows of the right length, with -1 for a foreign letter."""
-        spellings = {
+    @cached_property
+    def _spellings(self) -> dict[tuple[str, ...], dict[str, int]]:
+        return {
             alphabet: {
                 spelling: code
                 for respell in (str.lower, str.upper, str)  # The exact spelling wins.
@@ -197,18 +218,14 @@ class Space:
             }
             for alphabet in set(self.alphabets)
         }
+
+    def _look_up(self, rows: list[Any]) -> Codes:
+        """Codes for rows of the right length, with -1 for a foreign letter."""
         if set(map(type, rows)) <= {str, np.str_} and (text := "".join(rows)).isascii():
-            chars = np.frombuffer(text.encode(), np.uint8).reshape(len(rows), self.length)
-            tables = {
-                alphabet: np.array([known.get(chr(c), -1) for c in range(128)], np.int16)
-                for alphabet, known in spellings.items()
-            }
-            if len(tables) == 1:
-                return tables[self.alphabets[0]][chars]
-            return np.stack([tables[a] for a in self.alphabets])[np.arange(self.length), chars]
+            return self.look_up_bytes(np.frombuffer(text.encode(), np.uint8))
         codes = np.empty((len(rows), self.length), np.int16)
         for site, alphabet in enumerate(self.alphabets):
-            known = spellings[alphabet]
+            known = self._spellings[alphabet]
             codes[:, site] = [known.get(str(row[site]), -1) for row in rows]
         return codes
 

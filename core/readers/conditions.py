@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Collection
 from dataclasses import replace
-from itertools import accumulate
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 from gaugewise.core.errors import InputError
 from gaugewise.core.readers.formats import CONDITION_NAMES
@@ -27,20 +27,22 @@ from gaugewise.core.readers.table import (
 
 def stack_conditions(table: Table) -> Table:
     """Enrich2's block of columns for each condition, as one block with a column `condition`."""
-    groups = list(accumulate((group.strip() for group in table.groups[1:]), lambda a, b: b or a))
     blocks: dict[str, dict[str, int]] = {}
-    for column, group in enumerate(groups, 1):
+    group = ""
+    for column, above in enumerate(table.groups[1:], 1):
+        group = above.strip() or group  # A merged cell names only the first of its columns.
         blocks.setdefault(group, {})[table.keys[column]] = column
     first = next(iter(blocks.values()), {})
     is_wide = len(blocks) > 1 or (bool(blocks) and key(table.groups[0]) == "condition")
     if not is_wide or any(block.keys() != first.keys() for block in blocks.values()):
         return table
+    corner = "" if table.keys[0] == "value" else table.names[0]
     variants = pa.concat_arrays([table.cells(0)] * len(blocks))
     values = [pa.concat_arrays([table.text(b[name]) for b in blocks.values()]) for name in first]
     conditions = pa.concat_arrays([pa.repeat(pa.scalar(g, TEXT), len(table)) for g in blocks])
     return replace(
         table,
-        names=["", *(table.names[column] for column in first.values()), "condition"],
+        names=[corner, *(table.names[column] for column in first.values()), "condition"],
         columns=[variants, *values, conditions],
         lines=np.tile(table.lines, len(blocks)),
         groups=(),
@@ -56,7 +58,12 @@ def find_conditions(table: Table, options: Options, used: Collection[int]) -> li
     return [column for column in found if len(table.text(column).unique()) > 1] or found[:1]
 
 
-def condition_labels(table: Table, columns: list[int]) -> Cells:
+def condition_labels(table: Table, columns: list[int]) -> NDArray[np.str_]:
+    labels = _labels(table, columns).dictionary_encode()
+    return np.array(labels.dictionary.to_pylist(), str)[labels.indices.to_numpy()]
+
+
+def _labels(table: Table, columns: list[int]) -> Cells:
     return joined([table.text(column) for column in columns], "/")
 
 
@@ -68,7 +75,7 @@ def select_condition(table: Table, columns: list[int], options: Options) -> Tabl
                 f"{table.listing}"
             )
         return table
-    labels = condition_labels(table, columns)
+    labels = _labels(table, columns)
     found = labels.unique().to_pylist()
     where = f"in {quoted(table.names[column] for column in columns)}: {quoted(found)}"
     if options.condition is not None:

@@ -13,6 +13,7 @@ import pyarrow as pa
 import pyarrow.csv
 
 from gaugewise.core.errors import InputError
+from gaugewise.core.limits import thread_count
 from gaugewise.core.readers.header import (
     HEAD_ROWS,
     Header,
@@ -26,21 +27,25 @@ from gaugewise.core.readers.table import TEXT, Table, check_rows
 _ALIGNED = "  "
 """Stands for any run of spaces. One space is tried first, since DiMSum leaves cells empty."""
 _SEPARATORS = ("\t", ",", ";", " ", _ALIGNED)
-_HEAD_CHARACTERS = 1 << 20
+_BLOCK = 1 << 20
 
 
-def read_delimited(text: str, known: Known) -> Table:
-    text = text.rstrip("\n")
-    n_lines = text.count("\n") + 1
+def read_delimited(data: bytes, known: Known) -> Table:
+    chars = np.frombuffer(data, np.uint8)
+    blocks = (chars[start : start + _BLOCK] for start in range(0, len(chars), _BLOCK))
+    n_lines = sum(int(np.count_nonzero(block == ord("\n"))) for block in blocks)
+    n_lines += not data.endswith(b"\n")
     check_rows(n_lines - 1)
-    head = text[:_HEAD_CHARACTERS].split("\n", HEAD_ROWS)[:HEAD_ROWS]
-    separator, header = _find_layout(head, known)
-    if len(header.names) == 1:  # An empty list of mutations is written "", unlike a blank line.
-        text = re.sub('(?m)^""$', "WT", text)
-    start = sum(len(line) + 1 for line in head[: header.line])
-    table = _read_regular(text[start:], n_lines, separator, header)
+    head = data[:_BLOCK].split(b"\n", HEAD_ROWS)[:HEAD_ROWS]
+    separator, header = _find_layout([line.decode(errors="ignore") for line in head], known)
+    start = min(len(data), sum(len(line) + 1 for line in head[: header.line]))
+    if len(header.names) == 1 and b'"' in data:
+        # An empty list of mutations is written "", which must not pass for a blank line.
+        data = data[:start] + re.sub(b'(?m)^""$', b"WT", data[start:])
+    table = _read_regular(data, start, n_lines, separator, header)
     if table is None:
-        table = table_of_records(header, _records(text[start:], separator, header.line), "line")
+        records = _records(data[start:].decode(), separator, header.line)
+        table = table_of_records(header, records, "line")
     if table.shortest and separator in (" ", _ALIGNED):
         table.cells(table.shortest[0])  # Any of its cells could be the absent one, so refuse.
     return replace(table, separator=separator)
@@ -54,7 +59,8 @@ def _find_layout(head: list[str], known: Known) -> tuple[str, Header]:
             continue
         # A title splits into words too, so spaces must also explain the rows below.
         is_prose = not header.fits or re.search("[,;]", "".join(header.names))
-        if " " not in separator or not is_prose:
+        is_aligned = separator == " " and "" in header.names[1:-1]
+        if " " not in separator or not (is_prose or is_aligned):
             layouts.append((separator, header))
     if not layouts:
         raise InputError("The table is empty: the file has no header and no rows.")
@@ -87,22 +93,26 @@ def _records(text: str, separator: str, above: int, strict: bool = True) -> Iter
         ) from None
 
 
-def _read_regular(body: str, n_lines: int, separator: str, header: Header) -> Table | None:
-    """Read at Arrow's speed, if each line is one full row. Otherwise give None."""
-    has_padded_quotes = '"' in body and separator != " " and f'{separator} "' in body
-    if separator == _ALIGNED or has_padded_quotes or (len(header.names) == 1 and "#" in body):
+def _read_regular(
+    data: bytes, start: int, n_lines: int, separator: str, header: Header
+) -> Table | None:
+    """Read at Arrow's speed, if each line from `start` is one full row. Otherwise give None."""
+    has_padded_quotes = b'"' in data and separator != " " and f'{separator} "'.encode() in data
+    mark = data.find(b"#", start)
+    has_comments = mark == start or (mark > 0 and data.find(b"\n#", start) >= 0)
+    if separator == _ALIGNED or has_padded_quotes or has_comments:
         return None
     names = [str(index) for index in range(len(header.names))]
     try:
         cells = pyarrow.csv.read_csv(
-            pa.py_buffer(body.encode()),
-            pyarrow.csv.ReadOptions(column_names=names, use_threads=False),
+            pa.py_buffer(data)[start:],
+            pyarrow.csv.ReadOptions(column_names=names, use_threads=thread_count() > 1),
             pyarrow.csv.ParseOptions(delimiter=separator, ignore_empty_lines=False),
             pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, TEXT), check_utf8=False),
         )
     except pa.ArrowInvalid:
         return None
-    lines = np.arange(header.line, n_lines) + 1
+    lines = np.arange(header.line + 1, n_lines + 1)
     if len(cells) != len(lines):
         return None
     return header.table([column.combine_chunks() for column in cells.columns], lines, "line")

@@ -17,11 +17,11 @@ MUTATION_NAMES = (
     *("aa_substitutions", "mutant", "mutants", "mutation", "mutations", "substitutions"),
     *("aa_mutations", "hgvs_pro", "hgvs_nt", "hgvs", "variant", "variants"),
 )
-VARIANT_NAMES = (*SEQUENCE_NAMES, *MUTATION_NAMES, "x")
+VARIANT_NAMES = (*SEQUENCE_NAMES, "x", *MUTATION_NAMES)
 NUCLEOTIDE_NAMES = ("nt_seq", "nt_sequence", "dna_sequence", "rna_sequence", "hgvs_nt")
 SITE_NAMES = ("position", "pos", "site")
 OLD_LETTER_NAMES = ("wt_aa", "wild_type", "wt", "ref", "reference")
-NEW_LETTER_NAMES = ("mut_aa", "mutant_aa", "mut", "mutant", "mutation", "alt")
+NEW_LETTER_NAMES = ("mut_aa", "mutant_aa", "mut", "mutant", "mutation", "alt", "amino_acid", "aa")
 SCORE_NAMES = ("score", "fitness", "phenotype", "activity", "value", "measurement", "response")
 VARIANCE_NAMES = ("var", "variance")
 SD_NAMES = ("sd", "se", "sem", "std", "stdev", "stderr", "sigma", "standard_deviation", "std_error")

@@ -13,9 +13,11 @@ from gaugewise.core.errors import InputError
 from gaugewise.core.readers.table import TEXT, Cells, Table, counted, key, quoted
 from gaugewise.core.space import PROTEIN
 
-HEAD_ROWS = 200
+HEAD_ROWS = 100
 """The header must stand within this many rows of the top."""
 _NUMBER = re.compile(r"\s*[-+]?(\d+([.,]\d*)?|[.,]\d+)(e[-+]?\d+)?\s*", re.IGNORECASE)
+_NOT_A_NAME = re.compile(rf"[{PROTEIN}]*|.*[,;\t].*")
+"""Alone on a line: a peptide such as SEQ, or a row that some other separator splits."""
 
 type Record = tuple[int, list[str]]
 """The number of a line, and its cells."""
@@ -61,8 +63,8 @@ def find_header(head: Sequence[Record], known: Known) -> Header | None:
         starts = [row[0] for row in below if len(row) == len(names) + 1]
         if len(names) > 1 and starts[:2] == ["1", "2"]:
             names = ["row", *names]  # R numbers the rows and gives that column no name.
-        is_peptide = len(names) == 1 and set(names[0]) <= set(PROTEIN)  # Such as SEQ.
-        n_known = 0 if is_peptide else sum(map(known, set(map(key, names))))
+        is_data = len(names) == 1 and _NOT_A_NAME.fullmatch(names[0])
+        n_known = 0 if is_data else sum(map(known, set(map(key, names))))
         fits = 2 * sum(len(row) == len(names) for row in below) > len(below)
         groups = rows[at - 1] if at and len(rows[at - 1]) == len(names) else []
         candidates.append(Header(names, line, groups, at, n_known, fits, numeric[at + 1]))

@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
 from numpy.typing import NDArray
 
 from gaugewise.core.errors import InputError
@@ -20,11 +19,13 @@ from gaugewise.core.readers.conditions import (
     stack_conditions,
 )
 from gaugewise.core.readers.formats import known_names, recognise_format
+from gaugewise.core.readers.mutants import from_mutations
 from gaugewise.core.readers.options import Options
 from gaugewise.core.readers.reference import is_nucleic, read_reference
+from gaugewise.core.readers.repeats import note_repeats, row_hashes
 from gaugewise.core.readers.scores import Scores
 from gaugewise.core.readers.sources import Source, load_table
-from gaugewise.core.readers.table import Table, as_list, as_text, counted, quoted
+from gaugewise.core.readers.table import counted
 from gaugewise.core.readers.variants import find_variants
 from gaugewise.core.space import alphabet_letters
 
@@ -65,11 +66,11 @@ def read_measurements(
     table = scores.scored_rows(scores.parse(table, chosen.decimal))
     encoding.require_rows(table)
 
+    apart = conditions if chosen.keep_conditions else []
     if variants.kind == "factors":
-        stated = wild_type if isinstance(wild_type, str) and "," in wild_type else reference
-        encoded = encoding.from_factors(table, variants, stated)
+        encoded = encoding.from_factors(table, variants, reference)
     elif variants.kind == "mutations":
-        encoded = encoding.from_mutations(table, variants, form, chosen, reference, nucleic)
+        encoded = from_mutations(table, variants, form, chosen, reference, nucleic, apart)
     else:
         encoded = encoding.from_sequences(table, variants, form, chosen, reference)
     table = encoded.table
@@ -77,8 +78,10 @@ def read_measurements(
 
     y, y_var = scores.values(table), scores.variances(table)
     columns: dict[str, NDArray[Any]] = scores.count_columns(table)
-    if chosen.keep_conditions:
-        columns["condition"] = np.array(as_list(condition_labels(table, conditions)), str)
+    if apart:
+        columns["condition"] = condition_labels(table, apart)
+    if encoded.backgrounds is not None:
+        columns["background"] = encoded.backgrounds
     data = Measurements.from_codes(
         encoded.space,
         encoded.codes,
@@ -89,35 +92,6 @@ def read_measurements(
         columns=columns,
         row_name=table.row_name,
     )
-    _note_repeats(table, data, [*used, *conditions])
+    hashes = row_hashes(data.codes) if encoded.hashes is None else encoded.hashes
+    note_repeats(table, hashes, [*used, *conditions])
     return replace(data, notes=tuple(table.notes))
-
-
-def _note_repeats(table: Table, data: Measurements, used: Collection[int]) -> None:
-    # Counting needs only a hash of each row, which is far cheaper than sorting the rows.
-    weights = np.random.default_rng(0).integers(1 << 62, size=data.space.length)
-    hashes = np.einsum("ij,j->i", data.codes, weights)
-    n_distinct = _count_distinct(hashes)
-    if n_distinct == len(data):
-        return
-    table.notes.append(
-        f"The {len(data):,} rows hold {counted(n_distinct, 'distinct sequence')}. "
-        "Repeats are kept as replicates."
-    )
-    # A condition under an unfamiliar name shows as a few labels that tell most repeats apart.
-    suspects = []
-    for column in set(range(len(table.names))).difference(used):
-        if len(table.columns[column][:1000].unique()) <= 20:
-            labels = as_text(table.columns[column]).dictionary_encode().indices.to_numpy()
-            told_apart = _count_distinct(hashes + labels) - n_distinct
-            if labels.max() < 20 and told_apart > max(len(data) - n_distinct, n_distinct) / 2:
-                suspects.append(table.names[column])
-    if suspects:
-        table.notes.append(
-            f"Repeats differ in {quoted(suspects)}. If that marks conditions and not replicates, "
-            "give --condition-column."
-        )
-
-
-def _count_distinct(values: NDArray[Any]) -> int:
-    return 1 + int(np.count_nonzero(np.diff(np.sort(values))))

@@ -14,11 +14,40 @@ from gaugewise.core.errors import InputError
 from gaugewise.core.limits import require_memory
 from gaugewise.core.readers.notation import Mutation, parse_mutation
 from gaugewise.core.readers.reference import Reference
-from gaugewise.core.readers.table import Cells, Table, quoted
-from gaugewise.core.space import Position, Space
+from gaugewise.core.readers.repeats import site_weights
+from gaugewise.core.readers.table import Cells, Table, lengths, occurs, quoted
+from gaugewise.core.space import MAX_LETTERS, Position, Space
 
-_SEPARATORS = ":;,/|"
+_SEPARATORS = " :;,/|\t\n"
 _SAMPLE = 200
+_LETTER_BITS = MAX_LETTERS.bit_length()
+_LETTER_MASK = (1 << _LETTER_BITS) - 1
+
+
+@dataclass(frozen=True, eq=False)
+class Changes:
+    """The letters that mutations put into the flattened (rows, length) array of codes."""
+
+    n_rows: int
+    rows: Ints
+    cells: Ints
+    letters: Codes
+
+    def applied(self, wild_types: Codes, which: Ints | None = None) -> Codes:
+        """The changes made to one wild type, or in each row to the one that `which` picks."""
+        require_room_for_codes(self.n_rows, wild_types.shape[-1])
+        codes = np.tile(wild_types, (self.n_rows, 1)) if which is None else wild_types[which]
+        codes.ravel()[self.cells] = self.letters
+        return codes
+
+    def hashes(self, wild_type: Codes) -> Ints:
+        """`row_hashes` of each row less that of the wild type, from the changes alone."""
+        sites = self.cells - self.rows * len(wild_type)
+        steps = site_weights(len(wild_type)).take(sites)
+        steps *= self.letters - wild_type.take(sites)
+        hashes = np.zeros(self.n_rows, np.int64)
+        np.add.at(hashes, self.rows, steps)
+        return hashes
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,7 +91,7 @@ class MutationLists:
     def without(self, rows: Mask, reason: str) -> MutationLists:
         if not rows.any():
             return self
-        kept = self._with_entries(~rows[self.rows])
+        kept = self.within(~rows)
         renumbered = np.cumsum(~rows) - 1
         return replace(kept, table=self.table.without(rows, reason), rows=renumbered[kept.rows])
 
@@ -94,33 +123,45 @@ class MutationLists:
         entries = self.entries[self.rows == row]
         return dict(change for entry in entries for change in self.mutations[entry].changes)
 
-    def encode(self, space: Space, wild_type: Codes) -> Codes:
-        """Each row as the wild type with its changes made."""
-        changes = []
+    def making(self, letter: str) -> Mask:
+        return self.rows_with(lambda m: any(new == letter for _, new in m.changes))
+
+    def blocked_by(self, obstacle: str) -> Mask:
+        return self.rows_with(lambda m: m.obstacle == obstacle)
+
+    def within(self, rows: Mask) -> MutationLists:
+        """The entries of these rows alone, in the same table."""
+        return self._with_entries(rows[self.rows])
+
+    def changes(self, space: Space) -> Changes:
+        placed = []
         for index, mutation in enumerate(self.mutations):
             try:
                 for position, letter in mutation.changes:
                     site = space.site(position)
-                    changes.append((site, space.code(site, letter)))
+                    placed.append(site << _LETTER_BITS | space.code(site, letter))
             except InputError as error:
                 raise InputError(f"{self.culprit(index)} does not fit. {error}") from None
         sizes = np.array([len(mutation.changes) for mutation in self.mutations], int)
-        per_entry = sizes[self.entries]
-        rows = np.repeat(self.rows, per_entry)
-        shifts = np.cumsum(sizes)[self.entries] - np.cumsum(per_entry)
-        which = np.repeat(shifts, per_entry) + np.arange(len(rows))
-        sites, letters = np.array(changes, np.int16).reshape(-1, 2)[which].T
-
-        require_room_for_codes(len(self.table), space.length)
-        codes = np.tile(wild_type, (len(self.table), 1))
-        codes[rows, sites] = letters
-        if (clash := codes[rows, sites] != letters).any():
-            at = int(clash.argmax())
-            raise InputError(
-                f"The mutations in {self.table.row_name(int(rows[at]))} give position "
-                f"{space.positions[sites[at]]} two different letters."
-            )
-        return codes
+        rows, which = self.rows, self.entries
+        if (sizes != 1).any():
+            per_entry = sizes[which]
+            rows = np.repeat(rows, per_entry)
+            which = np.repeat(np.cumsum(sizes)[which] - np.cumsum(per_entry), per_entry)
+            which += np.arange(len(which))
+        keys = rows * (space.length << _LETTER_BITS)
+        keys += np.array(placed, np.int64).take(which)
+        keys.sort()
+        cells = keys >> _LETTER_BITS
+        if (again := np.flatnonzero(cells[1:] == cells[:-1])).size:
+            if (clash := again[keys[again] != keys[again + 1]]).size:
+                row, site = divmod(int(cells[clash[0]]), space.length)
+                raise InputError(
+                    f"The mutations in {self.table.row_name(row)} give position "
+                    f"{space.positions[site]} two different letters."
+                )
+            rows, cells, keys = (np.delete(values, again) for values in (rows, cells, keys))
+        return Changes(len(self.table), rows, cells, keys.astype(np.int16) & _LETTER_MASK)
 
     def _at_one_level(self, wanted: str) -> MutationLists:
         if len({m.level for m in self.mutations if m.changes} - {""}) < 2:
@@ -147,17 +188,23 @@ class MutationLists:
         )
 
 
-def holds_mutations(text: Cells) -> bool | None:
-    """Whether most cells are mutation lists. None if they say no more than `WT`."""
-    filled = text.filter(pc.greater(pc.binary_length(text), 0))
-    sample = filled.take(np.arange(0, len(filled), len(filled) // _SAMPLE + 1))
+def holds_mutations(text: Cells, is_expected: bool = False) -> bool | None:
+    """Whether most cells are mutation lists. None if they say no more than `WT`.
+
+    Where mutations are expected one is enough, and `24G` counts, which could be a sequence.
+    """
+    filled = np.flatnonzero(lengths(text))
+    sample = text.take(filled[:: len(filled) // _SAMPLE + 1])
     firsts = (next(filter(None, tokens), "") for tokens in _split(sample).to_pylist())
     votes = [
-        mutation is not None and bool(mutation.stated or mutation.level or not mutation.changes)
+        mutation is not None
+        and bool(is_expected or mutation.stated or mutation.level or not mutation.changes)
         for mutation in map(parse_mutation, firsts)
         if mutation != Mutation()
     ]
-    return 2 * sum(votes) >= len(votes) if votes else None
+    if not votes:
+        return None
+    return any(votes) if is_expected else 2 * sum(votes) > len(votes)
 
 
 def require_room_for_codes(n_rows: int, length: int) -> None:
@@ -169,6 +216,7 @@ def require_room_for_codes(n_rows: int, length: int) -> None:
 
 
 def _split(text: Cells) -> Cells:
-    for separator in _SEPARATORS:
-        text = pc.replace_substring(text, separator, " ")
-    return pc.ascii_split_whitespace(text)
+    first, *others = [mark for mark in _SEPARATORS if occurs(text, mark)] or " "
+    for mark in others:
+        text = pc.replace_substring(text, mark, first)
+    return pc.split_pattern(text, first)

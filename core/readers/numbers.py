@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 from gaugewise.core.arrays import Floats, Mask
 from gaugewise.core.errors import InputError
-from gaugewise.core.readers.table import TEXT, Cells, Table, as_mask, is_missing, quoted
+from gaugewise.core.readers.table import TEXT, Cells, Table, as_mask, contains, is_missing, quoted
 
 _NUMBER = r"(?i)^[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|inf|infinity)$"
 _SPACES = "[ '\u00a0\u202f\u2019]"
@@ -27,14 +27,14 @@ def with_numbers(
         cells = table.cells(column)
         # A count of 1.234 may be over a thousand, so counts with a point get a closer look.
         doubtful = cells.type == TEXT and (
-            decimal == "comma" or (column in counts and _has(cells, ".").any())
+            decimal == "comma" or (column in counts and contains(cells, ".").any())
         )
         if doubtful or (plain := _cast(cells)) is None:
             text = table.text(column)
             texts[column] = pc.if_else(pa.array(is_missing(text)), None, text)
         else:
             parsed[column] = plain
-    if any(_has(text, ",").any() or column in counts for column, text in texts.items()):
+    if any(contains(text, ",").any() or column in counts for column, text in texts.items()):
         # The columns that read with a point bear on which mark the table uses, too.
         texts |= {c: table.text(c) for c in parsed if table.columns[c].type == TEXT}
         mark = _decimal_mark(table, texts, counts, decimal)
@@ -76,11 +76,11 @@ def _decimal_mark(
         return "," if decimal == "comma" else "."
     for mark in ",.":
         for text in texts.values():
-            if _has(text, mark).any():
+            if contains(text, mark).any():
                 is_decimal = _matches(text, rf"\d*[{mark}]\d+([eE][-+]?\d+)?$")
                 if (is_decimal & ~_matches(text, _grouped(mark))).any():
                     return _commoner_mark(texts, mark)
-    if table.separator == ";" and any(_has(text, ",").any() for text in texts.values()):
+    if table.separator == ";" and any(contains(text, ",").any() for text in texts.values()):
         return ","
     for column, text in texts.items():
         rows = _matches(text, _either_way("[.,]" if column in counts else ","))
@@ -91,10 +91,10 @@ def _decimal_mark(
 
 def _commoner_mark(texts: dict[int, Cells], found: str) -> str:
     """One slip of the hand should be blamed, and not the many cells that disagree with it."""
-    if found == "." or not any(_has(text, ".").any() for text in texts.values()):
+    if found == "." or not any(contains(text, ".").any() for text in texts.values()):
         return found
     uses = {
-        mark: sum((_has(t, mark) & ~_matches(t, _grouped(mark))).sum() for t in texts.values())
+        mark: sum((contains(t, mark) & ~_matches(t, _grouped(mark))).sum() for t in texts.values())
         for mark in ",."
     }
     return max(uses, key=uses.__getitem__)
@@ -102,7 +102,7 @@ def _commoner_mark(texts: dict[int, Cells], found: str) -> str:
 
 def _parse(table: Table, column: int, text: Cells, mark: str, trusted: bool) -> Cells:
     other = _OTHER[mark]
-    has_other = _has(text, other)
+    has_other = contains(text, other)
     if not has_other.any() and (plain := _cast(_with_point(text, mark))) is not None:
         return plain
     text = pc.replace_substring(text, "\u2212", "-")
@@ -138,10 +138,6 @@ def _grouped_by(between: str, decimal: str) -> str:
 
 def _either_way(mark: str) -> str:
     return rf"^[-+]?[1-9]\d{{0,2}}{mark}\d{{3}}$"
-
-
-def _has(text: Cells, mark: str) -> Mask:
-    return as_mask(pc.match_substring(text, mark))
 
 
 def _matches(text: Cells, pattern: str) -> Mask:

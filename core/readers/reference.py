@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
@@ -11,31 +12,35 @@ import numpy as np
 from gaugewise.core.errors import InputError
 from gaugewise.core.files import PathLike
 from gaugewise.core.readers.table import quoted
-from gaugewise.core.readers.text import fasta_records, is_fasta, read_text
+from gaugewise.core.readers.text import fasta_records, is_fasta, read_utf8
 from gaugewise.core.recognition import check_length
 from gaugewise.core.space import DNA, STOP, Position
+
+_FILE_ENDING = re.compile(r"\.[A-Za-z]{2,}$")
 
 type Reference = dict[Position, str]
 """The wild type's letter at each position."""
 
 
 def read_reference(wild_type: PathLike | None) -> str | None:
-    """The letters given as text or in a file, without line breaks or spaces."""
+    """The letters given as text or in a file, without spaces, or the categories of factors."""
     if wild_type is None:
         return None
     text = os.fspath(wild_type)
+    data = text.encode(errors="replace")
     if os.path.isfile(path := os.path.expanduser(text)):
-        text = read_text(Path(path))
-    elif not is_fasta(text) and (not isinstance(wild_type, str) or Path(text).suffix[1:].isalpha()):
+        data = read_utf8(Path(path))
+    elif not isinstance(wild_type, str) or (_FILE_ENDING.search(text) and not is_fasta(data)):
         raise InputError(f"Cannot read the wild type from {text}: there is no such file.")
-    if is_fasta(text):
+    text = data.decode()
+    if is_fasta(data):
         records = list(fasta_records(text).values())
         if len(records) > 1:
             raise InputError(f"The wild type's FASTA has {len(records):,} sequences. Give one.")
         text = records[0]
     if not text.strip():
         raise InputError("The wild type is empty.")
-    return text.strip() if "|" in text else "".join(text.split())
+    return text.strip() if re.search("[|,]", text) else "".join(text.split())
 
 
 def is_nucleic(letters: str) -> bool:

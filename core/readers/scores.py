@@ -179,8 +179,8 @@ def _find_counts(table: Table, options: Options) -> dict[str, int]:
     if len(bins) > 1:
         counts |= {f"bin_{index}": column for index, column in enumerate(bins)}
     for (canonical, spellings), given in zip(formats.COUNT_NAMES.items(), named, strict=True):
-        present = (pair for pair in spellings if recognise and {*map(key, pair)} <= {*table.keys})
-        names = listed(given) or next(present, ())
+        present = [pair for pair in spellings if recognise and {*map(key, pair)} <= {*table.keys}]
+        names = present[0] if present else listed(given)
         counts |= dict(zip(canonical, map(table.require, names), strict=False))
     return counts
 

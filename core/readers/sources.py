@@ -16,7 +16,7 @@ from gaugewise.core.errors import InputError
 from gaugewise.core.readers.delimited import read_delimited
 from gaugewise.core.readers.header import HEAD_ROWS, Known, find_header, table_of_records
 from gaugewise.core.readers.table import TEXT, Cells, Table, check_rows, quoted
-from gaugewise.core.readers.text import fasta_records, is_fasta, read_text, require_room
+from gaugewise.core.readers.text import fasta_records, is_fasta, read_utf8, require_room
 from gaugewise.core.space import SEPARATOR
 
 type Source = Any
@@ -51,10 +51,10 @@ def _from_file(path: Path, known: Known, sheet: str | None) -> Table:
         return _from_parquet(path)
     if path.suffix.lower() in (".xlsx", ".xlsm", ".xls", ".ods"):
         return _from_workbook(path, known, sheet)
-    text = read_text(path)
-    if not is_fasta(text):
-        return read_delimited(text, known)
-    records = fasta_records(text)
+    data = read_utf8(path)
+    if not is_fasta(data):
+        return read_delimited(data, known)
+    records = fasta_records(data.decode())
     lines = np.array(list(records))
     return Table(["sequence"], [pa.array(records.values(), TEXT)], lines, "the record at line")
 
@@ -86,7 +86,9 @@ def _from_workbook(path: Path, known: Known, sheet: str | None) -> Table:
             if sheet is not None and sheet not in book.sheet_names:
                 raise InputError(f"{path} has no sheet {sheet!r}, only {quoted(book.sheet_names)}.")
             sheets = {
-                name: book.get_sheet_by_name(name).to_python(skip_empty_area=False)
+                name: book.get_sheet_by_name(name, load_merged_cells=False).to_python(
+                    skip_empty_area=False
+                )
                 for name in (book.sheet_names if sheet is None else [sheet])
             }
     except (CalamineError, zipfile.BadZipFile, NotImplementedError, OSError) as error:

@@ -10,6 +10,7 @@ from functools import cached_property
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 from gaugewise.core.arrays import Ints, Mask
 from gaugewise.core.errors import InputError, LimitError
@@ -96,14 +97,13 @@ class Table:
         return self.take(~rows)
 
     def without_blank_rows(self) -> Table:
-        blank = np.arange(len(self))
+        blank = np.ones(len(self), bool)
         for cells in self.columns:
-            if blank.size:
-                some = cells if blank.size == len(self) else cells.take(blank)
-                blank = blank[is_blank(as_text(some))]
-        keep = np.ones(len(self), bool)
-        keep[blank] = False
-        return self.take(keep)
+            if blank.all():
+                blank = is_blank(as_text(cells))
+            elif blank.any():
+                blank[blank] = is_blank(as_text(cells.filter(blank)))
+        return self.take(~blank)
 
 
 def key(name: str) -> str:
@@ -112,7 +112,31 @@ def key(name: str) -> str:
 
 
 def as_text(cells: Cells) -> Cells:
-    return pc.utf8_trim_whitespace(cells.cast(TEXT).fill_null(""))
+    text = cells.cast(TEXT)
+    text = text.fill_null("") if text.null_count else text
+    is_bare = as_bytes(text).view(np.int8).min(initial=127) > ord(" ")
+    return text if is_bare else pc.utf8_trim_whitespace(text)
+
+
+def as_bytes(text: Cells) -> NDArray[np.uint8]:
+    """The cells' bytes laid end to end, without a copy."""
+    if not len(text):
+        return np.empty(0, np.uint8)
+    _, offsets, chars = text.buffers()
+    ends = np.frombuffer(offsets, np.int64)
+    return np.frombuffer(chars or b"", np.uint8)[ends[text.offset] : ends[text.offset + len(text)]]
+
+
+def occurs(text: Cells, character: str) -> bool:
+    """Whether any cell has this ASCII character. Far quicker than asking which cells do."""
+    chars, step = as_bytes(text), 1 << 18
+    return any((chars[i : i + step] == ord(character)).any() for i in range(0, len(chars), step))
+
+
+def contains(text: Cells, character: str) -> Mask:
+    if not occurs(text, character):
+        return np.zeros(len(text), bool)
+    return as_mask(pc.match_substring(text, character))
 
 
 def as_mask(flags: Cells) -> Mask:
@@ -124,11 +148,18 @@ def as_list(text: Cells) -> list[str]:
 
 
 def is_blank(text: Cells) -> Mask:
-    return pc.binary_length(text).to_numpy() == 0
+    return lengths(text) == 0
+
+
+def lengths(text: Cells) -> Ints:
+    sizes = pc.binary_length(text)
+    return (sizes.fill_null(0) if sizes.null_count else sizes).to_numpy()
 
 
 def is_among(text: Cells, words: Sequence[str]) -> Mask:
-    return as_mask(pc.is_in(pc.ascii_lower(text), pa.array(words, TEXT)))
+    rows = lengths(text) <= max(map(len, words))
+    rows[rows] = as_mask(pc.is_in(pc.ascii_lower(text.filter(rows)), pa.array(words, TEXT)))
+    return rows
 
 
 def is_missing(text: Cells) -> Mask:

@@ -17,23 +17,26 @@ from gaugewise.core.limits import require_memory
 _OPENERS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 _COPIES = 5
 """Peak memory while a table is read, in multiples of its text."""
-_FASTA_START = re.compile(r"\s*(?:[#;][^\n]*\n\s*)*>")
+_FASTA_START = re.compile(rb"\s*+(?:[#;][^\n]*+\s*+)*+>")
 
 
 def require_room(n_bytes: int, path: Path) -> None:
     require_memory(_COPIES * n_bytes, f"Reading {path}", "Remove columns or rows from the file.")
 
 
-def read_text(path: Path) -> str:
-    """The text of a file that may be compressed, with one kind of line end."""
-    require_room(path.stat().st_size, path)
-    data = bytearray()
+def read_utf8(path: Path) -> bytes:
+    """The checked bytes of a file that may be compressed, with one kind of line end."""
+    size = path.stat().st_size
+    require_room(size, path)
+    blocks: list[bytes] = []
     try:
         with _OPENERS.get(path.suffix.lower(), open)(path, "rb") as stream:
-            while block := stream.read(1 << 24):
-                data += block
-                require_room(len(data), path)  # A compressed file does not tell its true size.
-        text = data.decode("utf-8-sig")
+            while block := stream.read(max(size, 1 << 22)):
+                blocks.append(block)
+                require_room(sum(map(len, blocks)), path)  # Compression hides the true size.
+        data = b"".join(blocks)
+        if not data.isascii():
+            data = data.decode("utf-8-sig").encode()
     except (OSError, EOFError, zlib.error, lzma.LZMAError) as error:
         raise InputError(f"Cannot read {path}: {error}.") from None
     except UnicodeDecodeError as error:
@@ -42,11 +45,11 @@ def read_text(path: Path) -> str:
             f"Line {line} of {path} is not UTF-8 text. Save the file as CSV UTF-8, or give it "
             "the ending of its kind, such as .gz, .xlsx or .parquet."
         ) from None
-    return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
+    return data.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in data else data
 
 
-def is_fasta(text: str) -> bool:
-    return _FASTA_START.match(text) is not None
+def is_fasta(data: bytes) -> bool:
+    return _FASTA_START.match(data) is not None
 
 
 def fasta_records(text: str) -> dict[int, str]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection
 from dataclasses import dataclass, replace
+from itertools import batched
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -22,6 +23,7 @@ from gaugewise.core.readers.table import (
     is_missing,
     joined,
     key,
+    lengths,
     quoted,
 )
 from gaugewise.core.space import SEPARATOR
@@ -32,7 +34,8 @@ class Variants:
     kind: str
     """`sequences`, `mutations` or `factors`."""
     columns: list[int]
-    """Mutations come in one column, or in threes: old letter, position and new letter."""
+    parts: int = 1
+    """How many columns spell one mutation: the old letter, position and new letter make 3."""
 
     def text(self, table: Table) -> Cells:
         parts = [table.text(column) for column in self.columns]
@@ -40,7 +43,7 @@ class Variants:
             return parts[0]
         if self.kind == "factors":
             return joined(parts, SEPARATOR)
-        return joined([joined(parts[i : i + 3], "") for i in range(0, len(parts), 3)], " ")
+        return joined([joined(group, "") for group in batched(parts, self.parts)], " ")
 
     def unnamed(self, table: Table, form: Format) -> Mask:
         """The rows of mutation lists that name no variant."""
@@ -48,8 +51,8 @@ class Variants:
         return is_missing(text) & ~(is_blank(text) & form.blank_is_wild_type)
 
     def describe(self, table: Table) -> str:
-        names = quoted(table.names[column] or "the unnamed column" for column in self.columns)
-        return f"The {self.kind} are in {names}.".replace("'the unnamed column'", "the index")
+        names = [table.names[column] for column in self.columns]
+        return f"The {self.kind} are in {quoted(names) if any(names) else 'the unnamed column'}."
 
 
 def find_variants(
@@ -61,12 +64,13 @@ def find_variants(
     if options.sequence_column is not None:
         return _by_content(table, table.require(options.sequence_column), options)
     found = [c for name in form.variants if (c := table.find(name)) is not None and c not in used]
-    if (split := _split_mutations(table)) and set(found) <= set(split):
-        return Variants("mutations", split)
+    found = [c for c in found if table.keys[c] != "x" or not _numbers_rows(table, c)]
+    if (split := _split_mutations(table)) and set(found) <= set(split.columns):
+        return split
     if nucleic:
         found.sort(key=lambda column: table.keys[column] not in map(key, formats.NUCLEOTIDE_NAMES))
     if len(found) > 1:
-        found = [column for column in found if _is_mostly_filled(table, column)] or found
+        found = [column for column in found if _is_informative(table, column)] or found
     if found := found or _unnamed_columns(table):
         variants = _by_content(table, found[0], options)
         if variants.kind == "sequences" and (full := table.find("mutated_sequence")) in found:
@@ -90,40 +94,43 @@ def _by_content(table: Table, column: int, options: Options) -> Variants:
             f"The column {table.names[column]!r} holds numbers, not sequences. Store it as text, "
             "so that a genotype such as 0011 keeps its zeros."
         )
-    verdict = holds_mutations(table.text(column))
-    if verdict is None:
-        verdict = table.keys[column] in map(key, formats.MUTATION_NAMES)
+    is_expected = table.keys[column] in map(key, formats.MUTATION_NAMES)
+    verdict = holds_mutations(table.text(column), is_expected)
+    verdict = is_expected if verdict is None else verdict
     has_digits = any(str(letter).isdigit() for letter in options.alphabet or ())
     return Variants("mutations" if verdict and not has_digits else "sequences", [column])
 
 
-def _is_mostly_filled(table: Table, column: int) -> bool:
-    return bool(is_missing(table.text(column)).mean() < 0.5)
+def _is_informative(table: Table, column: int) -> bool:
+    """False for a column that is mostly missing, or that repeats the reference in every row."""
+    text = table.text(column)
+    return is_missing(text).mean() < 0.5 and pc.any(pc.not_equal(text, text[0])).as_py()
+
+
+def _numbers_rows(table: Table, column: int) -> bool:
+    """Whether a column is an index that pandas or R added. Genotypes keep to one length."""
+    text = table.text(column)
+    sizes = lengths(text)
+    is_digits = pc.all(pc.ascii_is_decimal(text)).as_py()
+    return not sizes.any() or (is_digits and not 1 < sizes.min() == sizes.max())
 
 
 def _unnamed_columns(table: Table) -> list[int]:
-    """An index of sequences, or a bare list. An index that only numbers the rows is neither."""
+    """A bare list, or an index of sequences."""
     if table.names == ["column 1"]:
         return [0]
-    if "" not in table.names:
-        return []
-    column = table.names.index("")
-    text = table.text(column)
-    lengths = pc.min_max(pc.binary_length(text)).as_py()
-    is_numbers = (
-        pc.all(pc.ascii_is_decimal(text)).as_py() and not 1 < lengths["min"] == lengths["max"]
-    )
-    return [] if is_numbers or not lengths["max"] else [column]
+    return [c for c, name in enumerate(table.names) if not name and not _numbers_rows(table, c)]
 
 
-def _split_mutations(table: Table) -> list[int]:
+def _split_mutations(table: Table) -> Variants | None:
     """Columns such as `WT_AA`, `Pos` and `Mut`, or those with 1 and 2 after them."""
     parts = (formats.OLD_LETTER_NAMES, formats.SITE_NAMES, formats.NEW_LETTER_NAMES)
-    columns: list[int] = []
+    groups = []
     for suffix in ("", "1", "2"):
-        found = [table.find(*(name + suffix for name in names)) for names in parts]
-        if len(three := [column for column in found if column is not None]) == 3:
-            # `mutant` may also be the whole mutation, with its parts beside it.
-            if not holds_mutations(table.text(three[2])):
-                columns += three
-    return columns
+        old, site, new = (table.find(*(name + suffix for name in names)) for names in parts)
+        # `mutant` may also be the whole mutation, with its position beside it.
+        if site is not None and new is not None and not holds_mutations(table.text(new)):
+            groups.append([site, new] if old is None else [old, site, new])
+    if len({len(group) for group in groups}) != 1:
+        return None
+    return Variants("mutations", [column for group in groups for column in group], len(groups[0]))
