@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from gaugewise.core.errors import InputError
 from gaugewise.core.readers.formats import CONDITION_NAMES
+from gaugewise.core.readers.numbers import refuse
 from gaugewise.core.readers.options import Options
 from gaugewise.core.readers.table import (
     TEXT,
@@ -19,6 +20,7 @@ from gaugewise.core.readers.table import (
     Table,
     as_mask,
     counted,
+    is_blank,
     joined,
     key,
     quoted,
@@ -87,6 +89,8 @@ def select_condition(table: Table, columns: list[int], options: Options) -> Tabl
         table.notes.append(f"Read the condition {chosen!r}.")
         return table.without(as_mask(pc.not_equal(labels, chosen)), "of other conditions")
     if len(found) > 1:
+        if "" in found and not options.pool_conditions:
+            refuse(table, columns[0], is_blank(labels), "but the other rows name a condition.")
         if not (options.keep_conditions or options.pool_conditions):
             raise InputError(
                 f"The table mixes {len(found):,} conditions {where}. Choose one with --condition, "

@@ -22,12 +22,13 @@ from gaugewise.core.readers.header import (
     find_header,
     table_of_records,
 )
-from gaugewise.core.readers.table import TEXT, Table, check_rows
+from gaugewise.core.readers.table import TEXT, Table, check_size
 
 _ALIGNED = "  "
 """Stands for any run of spaces. One space is tried first, since DiMSum leaves cells empty."""
 _SEPARATORS = ("\t", ",", ";", " ", _ALIGNED)
 _BLOCK = 1 << 20
+_BYTES_PER_STRING = 80
 
 
 def read_delimited(data: bytes, known: Known) -> Table:
@@ -35,15 +36,16 @@ def read_delimited(data: bytes, known: Known) -> Table:
     blocks = (chars[start : start + _BLOCK] for start in range(0, len(chars), _BLOCK))
     n_lines = sum(int(np.count_nonzero(block == ord("\n"))) for block in blocks)
     n_lines += not data.endswith(b"\n")
-    check_rows(n_lines - 1)
     head = data[:_BLOCK].split(b"\n", HEAD_ROWS)[:HEAD_ROWS]
     separator, header = _find_layout([line.decode(errors="ignore") for line in head], known)
+    check_size(n_lines - header.line, len(header.names))
     start = min(len(data), sum(len(line) + 1 for line in head[: header.line]))
     if len(header.names) == 1 and b'"' in data:
         # An empty list of mutations is written "", which must not pass for a blank line.
         data = data[:start] + re.sub(b'(?m)^""$', b"WT", data[start:])
     table = _read_regular(data, start, n_lines, separator, header)
     if table is None:
+        check_size(n_lines - header.line, len(header.names), _BYTES_PER_STRING)
         records = _records(data[start:].decode(), separator, header.line)
         table = table_of_records(header, records, "line")
     if table.shortest and separator in (" ", _ALIGNED):

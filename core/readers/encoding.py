@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -35,6 +36,7 @@ from gaugewise.core.space import PROTEIN, SEPARATOR, STOP, Space
 
 SPECIAL = {STOP: ("stops", "a stop"), GAP: ("deletions", "a deletion")}
 _SAMPLE = 2000
+_SUMMARIES = ("Total", "Sum", "Mean", "Average", "Median", "Min", "Max")
 _TRUE = ["true", "t", "1"]
 
 
@@ -54,6 +56,7 @@ class Encoded:
 def from_factors(table: Table, variants: Variants, wild_type: str | None) -> Encoded:
     space = factor_space(table, variants.columns)
     if wild_type is not None:
+        wild_type = unicodedata.normalize("NFC", wild_type)
         names = wild_type.split(SEPARATOR) if SEPARATOR in wild_type else listed(wild_type)
         if len(names) > 1:
             wild_type = space.separator.join(name.strip() for name in names)
@@ -69,6 +72,10 @@ def from_sequences(
     text = variants.text(table)
     if (blank := is_blank(text)).any():
         refuse(table, variants.columns[0], blank, "but every row needs a sequence.")
+    for at in range(max(1, len(text) - len(_SUMMARIES)), len(text)):
+        if text[at].as_py() in _SUMMARIES:  # Mean would pass for a peptide.
+            rows = np.arange(len(text)) == at
+            refuse(table, variants.columns[0], rows, "which looks like a summary. Remove that row.")
     if (trimmed := without_final_stop(text)) is not text:
         table.notes.append("Removed the stop that ends every sequence.")
     text = trimmed

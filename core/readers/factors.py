@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import unicodedata
 from collections.abc import Collection
 
 import numpy as np
+import pyarrow as pa
 
 from gaugewise.core.arrays import Codes
 from gaugewise.core.errors import InputError, LimitError
 from gaugewise.core.readers.numbers import refuse
-from gaugewise.core.readers.table import Table, is_blank
+from gaugewise.core.readers.table import TEXT, Cells, Table, is_blank
 from gaugewise.core.space import MAX_LETTERS, SEPARATOR, Space
 
 _MOST_LEVELS = 30
@@ -17,12 +19,12 @@ _BOOKKEEPING = ("", "row", "condition", "set", "replicate", "rep", "id")
 
 
 def recognise_factors(table: Table, used: Collection[int]) -> list[int]:
-    """All the other columns, if there are several and each repeats a few categories."""
+    """The other columns that vary, if there are several and each repeats a few categories."""
     others = [i for i, name in enumerate(table.keys) if i not in used and name not in _BOOKKEEPING]
-    most = min(_MOST_LEVELS, len(table) // 2)
-    if len(others) > 1 and all(len(table.text(column).unique()) <= most for column in others):
-        return others
-    return []
+    levels = {column: len(_text(table, column).unique()) for column in others}
+    varied = [column for column, count in levels.items() if count > 1]
+    fit = len(varied) > 1 and max(levels.values()) <= min(_MOST_LEVELS, len(table) // 2)
+    return varied if fit else []
 
 
 def factor_space(table: Table, columns: list[int]) -> Space:
@@ -32,7 +34,7 @@ def factor_space(table: Table, columns: list[int]) -> Space:
 def encode_factors(table: Table, columns: list[int], space: Space) -> Codes:
     codes = np.empty((len(table), space.length), np.int16)
     for site, column in enumerate(columns):
-        cells = table.text(column).dictionary_encode()
+        cells = _text(table, column).dictionary_encode()
         indices = cells.indices.to_numpy()
         spellings = {name.casefold(): name for name in space.alphabets[site]}
         known = []
@@ -46,8 +48,15 @@ def encode_factors(table: Table, columns: list[int], space: Space) -> Codes:
     return codes
 
 
+def _text(table: Table, column: int) -> Cells:
+    """The same accent can be one character or two, depending on where it was typed."""
+    cells = table.text(column).dictionary_encode()
+    names = [unicodedata.normalize("NFC", name) for name in cells.dictionary.to_pylist()]
+    return pa.array(names, TEXT).take(cells.indices)
+
+
 def _categories(table: Table, column: int) -> list[str]:
-    text = table.text(column)
+    text = _text(table, column)
     if (blank := is_blank(text)).any():
         refuse(table, column, blank, "but every row needs a category.")
     counts = text.value_counts()

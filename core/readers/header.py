@@ -63,7 +63,9 @@ def find_header(head: Sequence[Record], known: Known) -> Header | None:
         starts = [row[0] for row in below if len(row) == len(names) + 1]
         if len(names) > 1 and starts[:2] == ["1", "2"]:
             names = ["row", *names]  # R numbers the rows and gives that column no name.
-        is_data = len(names) == 1 and _NOT_A_NAME.fullmatch(names[0])
+        is_like_previous = at > 0 and len(rows[at - 1][0].strip()) == len(names[0])
+        alone = names[0].upper() if is_like_previous else names[0]
+        is_data = len(names) == 1 and _NOT_A_NAME.fullmatch(alone)
         n_known = 0 if is_data else sum(map(known, set(map(key, names))))
         fits = 2 * sum(len(row) == len(names) for row in below) > len(below)
         groups = rows[at - 1] if at and len(rows[at - 1]) == len(names) else []

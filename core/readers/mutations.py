@@ -216,7 +216,7 @@ def require_room_for_codes(n_rows: int, length: int) -> None:
 
 
 def _split(text: Cells) -> Cells:
-    first, *others = [mark for mark in _SEPARATORS if occurs(text, mark)] or " "
+    first, *others = [mark for mark in _SEPARATORS if occurs(text, mark)] or [" "]
     for mark in others:
         text = pc.replace_substring(text, mark, first)
     return pc.split_pattern(text, first)

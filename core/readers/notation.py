@@ -27,7 +27,9 @@ _NUCLEOTIDE = re.compile(rf"({_NUCLEOTIDE_SITE})(?:([A-Z])>([A-Z])|([A-Z])?=|DEL
 _RANGE = re.compile(
     rf"({_LETTER})?({_SITE})(?:_({_LETTER})?({_SITE}))?(?:DEL[ACGTU]*INS([A-Z*]+)|=)"
 )
-_INDEL = re.compile(r"[-+*\w]*[0-9][A-Z]{0,3}(DEL|INS|DUP|INV|FS|EXT)[-*?\w]*|(INS|DEL)[0-9][-\w]*")
+_INDEL = re.compile(
+    r"(?=[-+*?\w]+$)(.*[0-9][A-Z]{0,3}(DEL|INS|DUP|INV|FS|EXT)|(INS|DEL)[0-9]).*", re.ASCII
+)
 _ACCESSION = re.compile(r"([A-Z]{2}_|ENS[A-Z]+)[0-9]+(\.[0-9]+)?")
 _JOINT = re.compile(r"(?<=[0-9][A-Z*])[-_+](?=[A-Z][0-9])")
 

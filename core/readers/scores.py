@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from statistics import NormalDist
 
 import numpy as np
 
@@ -17,7 +16,7 @@ from gaugewise.core.readers.options import Options, listed
 from gaugewise.core.readers.table import Table, counted, key, quoted
 
 PSEUDOCOUNT = 0.5
-_INTERVAL_WIDTH = 2 * NormalDist().inv_cdf(0.975)
+_INTERVAL_WIDTH = 2 * 1.959964  # Standard deviations in a 95% interval.
 _SPREAD_NAMES = (*formats.VARIANCE_NAMES, *formats.SD_NAMES)
 
 

@@ -15,7 +15,7 @@ import pyarrow as pa
 from gaugewise.core.errors import InputError
 from gaugewise.core.readers.delimited import read_delimited
 from gaugewise.core.readers.header import HEAD_ROWS, Known, find_header, table_of_records
-from gaugewise.core.readers.table import TEXT, Cells, Table, check_rows, quoted
+from gaugewise.core.readers.table import TEXT, Cells, Table, check_size, quoted
 from gaugewise.core.readers.text import fasta_records, is_fasta, read_utf8, require_room
 from gaugewise.core.space import SEPARATOR
 
@@ -64,7 +64,7 @@ def _from_parquet(path: Path) -> Table:
 
     try:
         with pyarrow.parquet.ParquetFile(path) as file:
-            check_rows(file.metadata.num_rows)
+            check_size(file.metadata.num_rows, file.metadata.num_columns)
             groups = map(file.metadata.row_group, range(file.num_row_groups))
             require_room(sum(group.total_byte_size for group in groups), path)
             cells = file.read(use_threads=False)
@@ -163,7 +163,7 @@ def _from_columns(named: Iterable[tuple[Any, Any]]) -> Table:
                 f"but {names[0]!r} has {len(columns[0]):,}."
             )
     count = len(columns[0]) if columns else 0
-    check_rows(count)
+    check_size(count, len(columns), 0)
     table = Table(names, columns, np.arange(count) + 1)
     return table if len(columns) == 1 else table.without_blank_rows()
 

@@ -14,8 +14,10 @@ from numpy.typing import NDArray
 
 from gaugewise.core.arrays import Ints, Mask
 from gaugewise.core.errors import InputError, LimitError
+from gaugewise.core.limits import require_memory
 
 MAX_ROWS = 20_000_000
+MAX_COLUMNS = 25_000
 TEXT = pa.large_string()
 _MISSING = ["", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", "-", "."]
 
@@ -49,10 +51,17 @@ class Table:
     def keys(self) -> list[str]:
         return [key(name) for name in self.names]
 
+    @cached_property
+    def _by_key(self) -> dict[str, list[int]]:
+        columns: dict[str, list[int]] = {}
+        for column, name in enumerate(self.keys):
+            columns.setdefault(name, []).append(column)
+        return columns
+
     def find(self, *names: str) -> int | None:
         """The column with the first of these names that the table has, in any spelling."""
         for name in names:
-            found = [i for i, other in enumerate(self.keys) if other == key(name)]
+            found = self._by_key.get(key(name), [])
             if len(found) > 1:
                 found = [i for i in found if self.names[i] == name] or found
             if len(found) > 1:
@@ -171,9 +180,15 @@ def joined(parts: Sequence[Cells], separator: str) -> Cells:
     return pc.binary_join_element_wise(*parts, pa.scalar(separator, TEXT))
 
 
-def check_rows(count: int) -> None:
-    if count > MAX_ROWS:
-        raise LimitError(f"The table has {count:,} rows; the limit is {MAX_ROWS:,}.")
+def check_size(n_rows: int, n_columns: int, bytes_per_cell: int = 16) -> None:
+    for count, limit, noun in ((n_rows, MAX_ROWS, "rows"), (n_columns, MAX_COLUMNS, "columns")):
+        if count > limit:
+            raise LimitError(f"The table has {count:,} {noun}; the limit is {limit:,}.")
+    require_memory(
+        n_rows * n_columns * bytes_per_cell,
+        f"A table of {n_rows:,} rows and {n_columns:,} columns",
+        "Remove the columns or rows that are not needed.",
+    )
 
 
 def counted(count: int | np.integer, noun: str = "row") -> str:

@@ -104,7 +104,7 @@ def _by_content(table: Table, column: int, options: Options) -> Variants:
 def _is_informative(table: Table, column: int) -> bool:
     """False for a column that is mostly missing, or that repeats the reference in every row."""
     text = table.text(column)
-    return is_missing(text).mean() < 0.5 and pc.any(pc.not_equal(text, text[0])).as_py()
+    return bool(is_missing(text).mean() < 0.5 and pc.any(pc.not_equal(text, text[0])).as_py())
 
 
 def _numbers_rows(table: Table, column: int) -> bool:

@@ -154,6 +154,8 @@ def test_a_letter_too_rare_to_be_sampled_still_counts():
         ("sequence,y\n,\n\n", "empty"),
         (CLEAN + "ACG,1,1\n", "line 5, 'ACG', has length 3, not 4"),
         ("Title\n\n" + CLEAN + "\nAC7T,1,1\n", "line 8, 'AC7T', has the letter '7' at position 3"),
+        ("seq,y\nVDGV,1\nWLVS,3\nMean,2\n", "line 4 is 'Mean', which looks like a summary"),
+        ("seq,y,condition\nAC,1,a\nGT,1,\n", "condition in line 3 is ''"),
         (CLEAN + ",1,1\n", "line 5 is '', but every row needs a sequence"),
         (CLEAN + "ACGT,high,1\n", "y in line 5 is 'high', which is not a number"),
         (CLEAN + "ACGT,NA,1\nACGT,1 x,1\n", "y in line 6 is '1 x'"),
@@ -205,6 +207,8 @@ def test_bad_python_objects():
 
 
 def test_limits_are_checked_before_parsing(read, write, monkeypatch):
+    with pytest.raises(LimitError, match="25,002 columns; the limit is 25,000"):
+        read("sequence,y" + ",a" * 25_000)
     monkeypatch.setattr(table, "MAX_ROWS", 2)
     with pytest.raises(LimitError, match="3 rows; the limit is 2"):
         read(CLEAN)

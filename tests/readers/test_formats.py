@@ -210,6 +210,11 @@ def test_case_tells_genotypes_apart_but_not_words(read):
     assert data.codes.tolist() == [[0, 1], [1, 1], [2, 1], [2, 0]]
 
 
+def test_an_accent_is_one_category_however_it_was_typed(read):
+    data = read("a,b,y\ncaf\u00e9,x,1\ncafe\u0301,z,2\ntea,x,3\n", factor_columns="a,b")
+    assert data.space.alphabets[0] == ("caf\u00e9", "tea")
+
+
 def test_sequences_can_be_lists_of_categories():
     data = read_measurements(([["low", "on"], ["high", "off"]], [1, 2]))
     assert data.sequences == ["low|on", "high|off"]

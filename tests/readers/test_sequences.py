@@ -42,6 +42,10 @@ def test_mutations_are_made_to_the_fits_wild_type(write, like, text):
     assert like.space.decode(read_sequences(write(text), like).codes) == ["MEW", "MKT", "AKT"]
 
 
+def test_a_peptide_that_spells_a_column_name_is_no_header(write, like):
+    assert read_sequences(write("mkt\nseq\nvar\n"), like).labels == ["mkt", "seq", "var"]
+
+
 def test_lists(like):
     assert like.space.decode(read_sequences(["", "K12E"], like).codes) == ["MKT", "MET"]
     assert like.space.decode(read_sequences(["WT"], like).codes) == ["MKT"]
