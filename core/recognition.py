@@ -91,6 +91,8 @@ def recognise_letters(rows: Sequence[str]) -> str:
         return nucleic + extras.replace(STOP, "")
     if seen <= set(PROTEIN + extras) or (share(PROTEIN) > 1 - _STRAY_SHARE and len(seen) > 4):
         return PROTEIN + extras
+    if len(seen & set(nucleic)) >= 3 and sum(counts[letter] for letter in strays) == 1:
+        return nucleic + extras.replace(STOP, "")  # One slip in a table too small for shares.
     return "".join(sorted(letter for letter in seen if letter.isalnum() or letter in "*-+"))
 
 

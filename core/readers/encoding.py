@@ -16,7 +16,7 @@ from gaugewise.core.errors import InputError
 from gaugewise.core.measurements import encode_sequences
 from gaugewise.core.readers.factors import encode_factors, factor_space
 from gaugewise.core.readers.formats import Format
-from gaugewise.core.readers.mutations import require_room_for_codes
+from gaugewise.core.readers.mutation_lists import require_room_for_codes
 from gaugewise.core.readers.numbers import refuse
 from gaugewise.core.readers.options import Options, listed
 from gaugewise.core.readers.table import (
@@ -29,6 +29,7 @@ from gaugewise.core.readers.table import (
     is_among,
     is_blank,
     lengths,
+    occurs,
 )
 from gaugewise.core.readers.variants import Variants
 from gaugewise.core.recognition import GAP, recognise_space
@@ -80,7 +81,8 @@ def from_sequences(
         table.notes.append("Removed the stop that ends every sequence.")
     text = trimmed
     unusual = []
-    for letter in SPECIAL:
+    # Among categories, or beside plus signs, a hyphen is no gap.
+    for letter in () if occurs(text, SEPARATOR) or occurs(text, "+") else SPECIAL:
         rows = contains(text, letter)
         if reason := reason_to_drop(table, rows, letter, options):
             table, text = table.without(rows, reason), text.filter(~rows)
@@ -123,7 +125,7 @@ def encode_column(
         if codes.min() >= 0:
             return space, codes
     rows: list[Any] = as_list(text)
-    if isinstance(alphabet, Space) and SEPARATOR in rows[0]:
+    if SEPARATOR in rows[0]:
         rows = [row.split(SEPARATOR) for row in rows]
     return encode_sequences(rows, alphabet, None, table.row_name)
 

@@ -19,7 +19,7 @@ from gaugewise.core.readers.conditions import (
     stack_conditions,
 )
 from gaugewise.core.readers.formats import known_names, recognise_format
-from gaugewise.core.readers.mutants import from_mutations
+from gaugewise.core.readers.mutation_encoding import from_mutations
 from gaugewise.core.readers.options import Options
 from gaugewise.core.readers.reference import is_nucleic, read_reference
 from gaugewise.core.readers.repeats import note_repeats, row_hashes

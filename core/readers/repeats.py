@@ -31,7 +31,12 @@ def note_repeats(table: Table, hashes: Ints, used: Collection[int]) -> None:
     # A condition under an unfamiliar name shows as a few labels that tell most repeats apart.
     suspects = []
     for column, cells in enumerate(table.columns):
-        if column not in used and len(cells[:1000].unique()) <= _MOST_CONDITIONS:
+        is_replicate = table.keys[column].startswith(("rep", "library"))
+        if (
+            column not in used
+            and not is_replicate
+            and len(cells[:1000].unique()) <= _MOST_CONDITIONS
+        ):
             labels = as_text(cells).dictionary_encode().indices.to_numpy()
             told_apart = _count_distinct(hashes + labels) - n_distinct
             most = max(len(table) - n_distinct, n_distinct) / 2

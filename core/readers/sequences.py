@@ -16,8 +16,12 @@ from gaugewise.core.readers.conditions import condition_labels, find_conditions,
 from gaugewise.core.readers.encoding import encode_column, without_final_stop
 from gaugewise.core.readers.factors import encode_factors
 from gaugewise.core.readers.formats import known_names, recognise_format
-from gaugewise.core.readers.mutants import OBSTACLES, background_codes
-from gaugewise.core.readers.mutations import MutationLists, holds_mutations, require_room_for_codes
+from gaugewise.core.readers.mutation_encoding import OBSTACLES, background_codes
+from gaugewise.core.readers.mutation_lists import (
+    MutationLists,
+    holds_mutations,
+    require_room_for_codes,
+)
 from gaugewise.core.readers.numbers import refuse
 from gaugewise.core.readers.options import Options
 from gaugewise.core.readers.reference import is_nucleic

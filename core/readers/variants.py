@@ -14,7 +14,7 @@ from gaugewise.core.errors import InputError
 from gaugewise.core.readers import formats
 from gaugewise.core.readers.factors import recognise_factors
 from gaugewise.core.readers.formats import Format
-from gaugewise.core.readers.mutations import holds_mutations
+from gaugewise.core.readers.mutation_lists import holds_mutations
 from gaugewise.core.readers.options import Options, listed
 from gaugewise.core.readers.table import (
     Cells,

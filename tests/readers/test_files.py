@@ -156,6 +156,7 @@ def test_a_letter_too_rare_to_be_sampled_still_counts():
         ("Title\n\n" + CLEAN + "\nAC7T,1,1\n", "line 8, 'AC7T', has the letter '7' at position 3"),
         ("seq,y\nVDGV,1\nWLVS,3\nMean,2\n", "line 4 is 'Mean', which looks like a summary"),
         ("seq,y,condition\nAC,1,a\nGT,1,\n", "condition in line 3 is ''"),
+        ("seq,y\nACGT,1\nAC7T,2\n", "line 3, 'AC7T', has the letter '7'"),
         (CLEAN + ",1,1\n", "line 5 is '', but every row needs a sequence"),
         (CLEAN + "ACGT,high,1\n", "y in line 5 is 'high', which is not a number"),
         (CLEAN + "ACGT,NA,1\nACGT,1 x,1\n", "y in line 6 is '1 x'"),

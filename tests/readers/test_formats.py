@@ -218,6 +218,8 @@ def test_an_accent_is_one_category_however_it_was_typed(read):
 def test_sequences_can_be_lists_of_categories():
     data = read_measurements(([["low", "on"], ["high", "off"]], [1, 2]))
     assert data.sequences == ["low|on", "high|off"]
+    data = read_measurements({"sequence": np.array([[0, 1], [1, 0]]), "y": [1, 2]})
+    assert data.sequences == ["01", "10"]
 
 
 def test_options_that_contradict_each_other_are_refused(read):

@@ -80,6 +80,15 @@ def test_stops_and_deletions_can_be_left_out():
     assert read_measurements(table, alphabet="protein").sequences == table["sequence"]
 
 
+def test_a_few_mutations_among_many_wild_types_are_noticed():
+    data = read_measurements((["_wt"] * 999 + ["p.Lys2Glu"], range(1000)))
+    assert data.sequences[-2:] == ["K", "E"]
+
+
+def test_amino_acids_that_are_also_nucleotides_stay_protein(read):
+    assert read("aa_substitutions,func_score\nA1G,1\nT2C,2\n").space.width == 20
+
+
 def test_the_users_numbering_is_kept():
     assert mutants("D330N", "K24E:W9F").space.positions == (9, 24, 330)
     assert mutants("K1E", wild_type=PROTEIN, first_position=0).space.positions == tuple(range(6))

@@ -18,7 +18,7 @@ from gaugewise.core.readers.encoding import (
     require_rows,
 )
 from gaugewise.core.readers.formats import Format
-from gaugewise.core.readers.mutations import MutationLists
+from gaugewise.core.readers.mutation_lists import MutationLists
 from gaugewise.core.readers.notation import site_order
 from gaugewise.core.readers.numbers import refuse
 from gaugewise.core.readers.options import Options
@@ -70,7 +70,8 @@ def from_mutations(
     full = table.find("mutated_sequence") if form.name == "ProteinGym" else None
     reference = _reference(lists, checked, stated, wild_type, options, full)
     others = [*reference.values(), *(old for letters in own.values() for old in letters.values())]
-    space = Space([_alphabet(lists, others, options)] * len(reference), reference)
+    is_protein = lists.level == "protein" or table.keys[variants.columns[0]].startswith("aa")
+    space = Space([_alphabet(lists, others, options, is_protein)] * len(reference), reference)
     wild_type = "".join(reference.values())
     wild_codes = space.encode([list(wild_type)], lambda _: "the wild type")[0]
     changes = lists.changes(space)
@@ -169,11 +170,13 @@ def _reference(
     return {site: stated[site] for site in sorted(sites, key=site_order)}
 
 
-def _alphabet(lists: MutationLists, others: list[str], options: Options) -> tuple[str, ...]:
+def _alphabet(
+    lists: MutationLists, others: list[str], options: Options, is_protein: bool
+) -> tuple[str, ...]:
     letters = [*others, *(new for m in lists.mutations for _, new in m.changes)]
     base: str | Sequence[str]
     if options.alphabet is None:
-        base = PROTEIN if lists.level == "protein" else recognise_letters(["".join(letters)])
+        base = PROTEIN if is_protein else recognise_letters(["".join(letters)])
     else:
         base = options.alphabet
         if not (isinstance(base, str) and base.lower() in ALPHABETS):

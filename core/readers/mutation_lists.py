@@ -203,7 +203,8 @@ def holds_mutations(text: Cells, is_expected: bool = False) -> bool | None:
         if mutation != Mutation()
     ]
     if not votes:
-        return None
+        distinct = text.unique()
+        return holds_mutations(distinct, is_expected) if len(distinct) < len(text) else None
     return any(votes) if is_expected else 2 * sum(votes) > len(votes)
 
 
