@@ -60,6 +60,26 @@ class Conditioned:
         of_y, of_ones = rows.share * self.solver.mean(rows.rows, self._solution).T
         return of_y + rows.constant * (self.prior.mean + self.shift), rows.constant - of_ones
 
+    def covariance_with(self, rows: ScaledRows, one: ScaledRows) -> Floats:
+        """The posterior covariance of sequences with one more."""
+        kernel, solver = self.prior.kernel, self.solver
+        explained = solver.mean(rows.rows, solver.solve(kernel.cross(solver.training, one.rows)))
+        through_mean = self.mean_var * self.mean(rows)[1] * self.mean(one)[1]
+        return (kernel.cross(rows.rows, one.rows) - explained)[:, 0] + through_mean
+
+    @property
+    def dual(self) -> Floats:
+        """For each distinct sequence, the prior's precision times the posterior mean's deviation."""
+        return self._solution.dual[:, 0]
+
+    def fitted_variance(self, draws: int = 32) -> Floats:
+        """The posterior variance at each distinct sequence: exact if that is cheap, else rough."""
+        if (precision := self.solver.precision_diagonal()) is not None:
+            precision = precision - self.mean_var * self._solution.dual[:, 1] ** 2
+            return np.maximum(self._noise * (1 - self._noise * precision), 0)
+        sample = self.solver.centred_draws(self.solver.training, draws, np.random.default_rng(0))
+        return np.square(sample).mean(axis=1)
+
     @property
     def log_evidence(self) -> float | None:
         """log p(y), when the solver has the determinant."""

@@ -2,29 +2,29 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import autograd
 import autograd.numpy as anp
 import numpy as np
-import scipy.optimize
 
 from gaugewise.analytic.conditioning import Conditioned, MakeSolver
+from gaugewise.analytic.optimiser import climb
 from gaugewise.analytic.solvers import GridSolver, NearReferenceSolver, Solver
 from gaugewise.analytic.solvers.grid import WarmStarts
 from gaugewise.analytic.solvers.mutants import Mutants
 from gaugewise.core.arrays import Floats
-from gaugewise.core.errors import ConvergenceError
-from gaugewise.core.families.base import Values
+from gaugewise.core.families.base import Parameter, Values
 from gaugewise.core.hyperparameters import Hyperparameters
 from gaugewise.core.measurements import Measurements
 from gaugewise.core.prior import Prior
-from gaugewise.core.threads import thread_map
+from gaugewise.core.progress import progress
+from gaugewise.core.threads import single_threaded_blas, thread_map
 
-_REACH = 12.0
-"""How many prior sds a parameter may move from the prior's centre."""
 _WINDOW = 5
 
 
@@ -53,25 +53,50 @@ class Optimum:
     settled: bool
 
 
+class ParameterVector:
+    """Named parameters laid end to end, on their unconstrained scales."""
+
+    def __init__(self, parameters: Mapping[str, Parameter]) -> None:
+        self._parameters = parameters
+        ends = np.cumsum([0, *(np.size(p.typical) for p in parameters.values())])
+        self._spans = {name: slice(*ends[i : i + 2]) for i, name in enumerate(parameters)}
+        self.centre = self._flat(lambda _, p: p.centre)
+        self.reach = self._flat(lambda _, p: min(1, 2 * p.spreads[-1]))
+        """The longest step of each entry."""
+
+    def vector(self, values: Values) -> Floats:
+        return self._flat(lambda name, p: p.unconstrain(values[name]))
+
+    def values(self, vector: Floats, xp: Any) -> dict[str, Floats]:
+        return {n: p.constrain(self._part(vector, n), xp) for n, p in self._parameters.items()}
+
+    def step_sizes(self, n_rows: int) -> Floats:
+        return self._flat(lambda _, p: p.guess_sd(n_rows))
+
+    def log_prior(self, vector: Floats) -> tuple[float, Floats]:
+        """Up to a constant, with its gradient."""
+        deviation = vector - self.centre
+        pull = self._flat(lambda name, p: -p.precision_times(self._part(deviation, name)))
+        return 0.5 * float(deviation @ pull), pull
+
+    def _part(self, vector: Floats, name: str) -> Floats:
+        return vector[self._spans[name]].reshape(self._parameters[name].shape)
+
+    def _flat(self, array: Callable[[str, Parameter], Floats | float]) -> Floats:
+        parts = [np.broadcast_to(array(n, p), p.shape).ravel() for n, p in self._parameters.items()]
+        return np.concatenate([np.zeros(0), *parts])
+
+
 class Objective:
     """The log evidence of some parts plus the log prior, on unconstrained parameters."""
 
     def __init__(self, hyperparameters: Hyperparameters, parts: Sequence[Part]) -> None:
         self.hyperparameters, self.parts = hyperparameters, parts
-        self._free = hyperparameters.free
-        sizes = np.cumsum([0, *(np.size(p.typical) for p in self._free.values())])
-        self._spans = {name: slice(*sizes[i : i + 2]) for i, name in enumerate(self._free)}
+        self.layout = ParameterVector(hyperparameters.free)
         self.n_rows = sum(len(part.data) for part in parts)
 
-    def vector(self, values: Values) -> Floats:
-        return self._flat({name: p.unconstrain(values[name]) for name, p in self._free.items()})
-
-    def values(self, vector: Floats, xp: object = np) -> dict[str, Floats]:
-        free = {
-            name: p.constrain(vector[self._spans[name]].reshape(p.shape), xp)
-            for name, p in self._free.items()
-        }
-        return {**free, **self.hyperparameters.fixed}
+    def values(self, vector: Floats, xp: Any = np) -> dict[str, Floats]:
+        return {**self.layout.values(vector, xp), **self.hyperparameters.fixed}
 
     def __call__(self, vector: Floats) -> tuple[float | None, Floats]:
         """The objective, where the solver has the determinant, and its gradient."""
@@ -93,39 +118,9 @@ class Objective:
             arrays = hyper.family.arrays(values, library, anp)
             return total + sum(anp.sum(a * g) for a, g in zip(arrays, by_kernel, strict=False))
 
-        deviations = vector - self.centre
-        pull = self._flat(
-            {
-                name: p.covariance_power(deviations[self._spans[name]].reshape(p.shape), -1, np)
-                for name, p in self._free.items()
-            }
-        )
-        gradient = autograd.grad(linearised)(vector) - pull
-        if None in evidences:
-            return None, gradient
-        return sum(evidences) - 0.5 * float(deviations @ pull), gradient
-
-    @property
-    def centre(self) -> Floats:
-        return self._flat({name: p.centre for name, p in self._free.items()})
-
-    @property
-    def prior_sds(self) -> Floats:
-        return self._flat({name: np.linalg.norm(p.spreads) for name, p in self._free.items()})
-
-    @property
-    def step_sizes(self) -> Floats:
-        """A guess at each parameter's posterior sd, which evens out the curvature."""
-        return self._flat(
-            {
-                name: (p.spreads[-1] ** -2.0 + 0.1 * self.n_rows * np.asarray(p.informed)) ** -0.5
-                for name, p in self._free.items()
-            }
-        )
-
-    def _flat(self, arrays: Values) -> Floats:
-        parts = [np.broadcast_to(arrays[name], p.shape).ravel() for name, p in self._free.items()]
-        return np.concatenate([np.zeros(0), *parts])
+        log_prior, pull = self.layout.log_prior(vector)
+        gradient = autograd.grad(linearised)(vector) + pull
+        return None if None in evidences else sum(evidences) + log_prior, gradient
 
 
 def maximise(
@@ -133,58 +128,39 @@ def maximise(
     start: Values,
     max_steps: int,
     tolerance: float,
-    advance: Callable[[], None] = lambda: None,
+    give_up: Callable[[dict[str, Floats]], bool] = lambda values: False,
 ) -> Optimum:
-    """Climb by L-BFGS until a few steps together gain less than `tolerance`.
+    """Climb until the last few steps together gain less than `tolerance`, in log units.
 
-    The grid solver gives gradients only. The objective is then their integral along the path.
+    `give_up` sees the values every few steps, and can end the climb early.
     """
-    reach = _REACH * objective.prior_sds
-    lowest, highest = objective.centre - reach, objective.centre + reach
-    origin, scale = np.clip(objective.vector(start), lowest, highest), objective.step_sizes
-    if not origin.size:
-        return Optimum(objective.values(origin), 0, 0.0, True)
-    best: tuple[float, Floats, Floats] | None = None
-    history: list[float] = []
-
-    def negative(step: Floats) -> tuple[float, Floats]:
-        nonlocal best
-        vector = origin + scale * step
-        try:
-            value, gradient = objective(vector)
-            if not np.isfinite(gradient).all():
-                raise ConvergenceError("The evidence's gradient is not finite.")
-        except ConvergenceError:
-            if best is None:
-                raise
-            # A trial step went too far: a worse value sends the line search back.
-            value, gradient = best[0] - abs(best[2] @ (vector - best[1])) - 1, -best[2]
-        if value is None:
-            value = 0.0 if best is None else best[0] + (gradient + best[2]) @ (vector - best[1]) / 2
-        if best is None or value > best[0]:
-            best = (value, vector, gradient)
-        history.append(best[0])
-        advance()
-        if len(history) >= max_steps or _recent_gain(history) < tolerance:
-            raise _Finished
-        return -value, -scale * gradient
-
-    bounds = scipy.optimize.Bounds((lowest - origin) / scale, (highest - origin) / scale)
-    options = {"maxcor": 30, "ftol": 0, "gtol": 1e-4}
-    try:
-        scipy.optimize.minimize(
-            negative, 0 * origin, jac=True, method="L-BFGS-B", bounds=bounds, options=options
-        )
-        gain = 0.0
-    except _Finished:
-        gain = _recent_gain(history)
-    assert best is not None
-    return Optimum(objective.values(best[1]), len(history), gain, gain < tolerance)
+    if not objective.hyperparameters.free:
+        return Optimum(dict(objective.hyperparameters.fixed), 0, 0.0, True)
+    gains, recent = [], 0.0
+    layout = objective.layout
+    points = climb(
+        objective, layout.vector(start), layout.step_sizes(objective.n_rows), layout.reach
+    )
+    with (
+        _blas_for(objective.parts),
+        progress(
+            f"Learning the {objective.hyperparameters.family.name} kernel", max_steps
+        ) as advance,
+    ):
+        for point in points:
+            gains.append(point.gain)
+            advance()
+            recent = point.gain - gains[max(0, len(gains) - 1 - _WINDOW)]
+            if point.evaluations >= max_steps or (len(gains) > 2 * _WINDOW and recent < tolerance):
+                break
+            if len(gains) % (2 * _WINDOW) == 0 and give_up(objective.values(point.x)):
+                break
+        else:
+            recent = 0.0
+    return Optimum(objective.values(point.x), point.evaluations, recent, recent < tolerance)
 
 
-class _Finished(Exception):
-    pass
-
-
-def _recent_gain(history: list[float]) -> float:
-    return history[-1] - history[-1 - _WINDOW] if len(history) > 2 * _WINDOW else np.inf
+def _blas_for(parts: Sequence[Part]) -> AbstractContextManager[object]:
+    """Only one large factorisation gains from BLAS's own threads."""
+    is_large = len(parts) == 1 and len(parts[0].data) > 1000 and parts[0].solver is not GridSolver
+    return nullcontext() if is_large else single_threaded_blas()

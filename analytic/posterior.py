@@ -5,18 +5,29 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Any
 
 import numpy as np
+from scipy.special import ndtr
 
 from gaugewise.analytic.conditioning import Conditioned
-from gaugewise.analytic.solvers import Solver, named_solver, pick_solver
-from gaugewise.core.arrays import Floats
+from gaugewise.analytic.solvers import (
+    GridSolver,
+    Solver,
+    WeightSpaceSolver,
+    named_solver,
+    pick_solver,
+    structured_costs,
+)
+from gaugewise.core.arrays import Codes, Floats, Mask
 from gaugewise.core.measurements import Measurements
 from gaugewise.core.posterior import Posterior, Summary, require_draws
 from gaugewise.core.prior import Prior
+from gaugewise.core.rows import Rows
 from gaugewise.core.scaling import ScaledRows
 
 DEFAULT_DRAWS = 1000
+_MANY_ROWS = 5000
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,6 +41,8 @@ class Learned:
     """Those that were learned, not fixed."""
     notes: tuple[str, ...] = ()
     """How they were chosen, in sentences."""
+    options: Mapping[str, Any] = field(default_factory=dict)
+    """The arguments of `fit` that would learn them again."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -83,9 +96,42 @@ class GaussianProcess(Posterior):
         covariance += np.outer(self.conditioned.mean_var * with_mean, with_mean)
         return mean, covariance
 
+    def _means(self, rows: ScaledRows) -> Floats:
+        return self.conditioned.mean(rows)[0]
+
+    def chance_above(self, codes: Codes, reference: Codes | float) -> Floats:
+        rows = ScaledRows.of(Rows.sequences(self.space, codes), self.prior)
+        own = self._summarise(rows)
+        if isinstance(reference, np.ndarray):
+            one = ScaledRows.of(Rows.sequences(self.space, reference[None]), self.prior)
+            other, covariance = self._summarise(one), self.conditioned.covariance_with(rows, one)
+            gap = own.mean - other.mean
+            variance = np.maximum(
+                own.sd**2 + other.sd**2 - 2 * covariance, (own.sd - other.sd) ** 2
+            )
+            gap[(codes == reference).all(axis=1)] = -np.inf
+        else:
+            gap, variance = own.mean - reference, own.sd**2
+        return ndtr(gap / np.sqrt(np.maximum(variance, 1e-300)))
+
+    def draws_many_rows(self, letters: Mask) -> bool:
+        return super().draws_many_rows(letters) and self._pathwise_type is not None
+
+    @cached_property
+    def _pathwise_type(self) -> type[Solver] | None:
+        """A solver that draws whole functions, whatever solver gives the moments."""
+        usable = structured_costs(self.prior.kernel, self.data.distinct)
+        return next(
+            (solver for solver in (WeightSpaceSolver, GridSolver) if solver in usable), None
+        )
+
     def _draws(self, rows: ScaledRows, count: int | None, rng: np.random.Generator) -> Floats:
         require_draws(len(rows), count := count or DEFAULT_DRAWS)
-        draws = self.conditioned.solver.centred_draws(rows.rows, count, rng)
+        solver = self.conditioned.solver
+        if len(rows) > _MANY_ROWS and self._pathwise_type not in (None, type(solver)):
+            assert self._pathwise_type is not None
+            solver = self._pathwise_type(solver.kernel, solver.codes, solver.noise)
+        draws = solver.centred_draws(rows.rows, count, rng)
         mean, with_mean = self.conditioned.mean(rows)
         draws *= rows.share[:, None]
         draws += np.outer(with_mean, rng.normal(0, np.sqrt(self.conditioned.mean_var), count))

@@ -48,9 +48,16 @@ class Features:
         return cls(space, words_up_to(letters, order))
 
     @classmethod
+    def kronecker_order(cls, space: Space) -> Features:
+        """Every feature of a small space, as in a tensor of weights: the first site is slowest."""
+        return cls(space, Space([list(map(str, range(a + 1))) for a in space.sizes]).all_codes())
+
+    @classmethod
     def parse(cls, space: Space, features: Iterable[Feature]) -> Features:
         """Features from their labels, in the order given."""
         features = [features] if isinstance(features, str) else list(features)
+        # A CSV file has an apostrophe before a label that starts with a minus sign.
+        features = [f.removeprefix("'") if isinstance(f, str) else f for f in features]
         names = "|".join(re.escape(str(position)) for position in space.positions)
         between = re.compile(rf"\s+(?=(?:{names}|-?\d+)=)")
         words = np.zeros((len(features), space.length), np.int16)

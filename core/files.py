@@ -52,14 +52,16 @@ def atomic_path(path: PathLike) -> Iterator[Path]:
 
 
 def write_csv(table: pd.DataFrame, path: PathLike) -> None:
-    """Write a table. Text that a spreadsheet would run as a formula gets a leading apostrophe."""
-    table = table.rename(columns=_as_text)
+    """Write a table whose text stays text in a spreadsheet."""
+    with atomic_path(path) as scratch:
+        as_text(table).to_csv(scratch, index=False, lineterminator="\n")
+
+
+def as_text(table: pd.DataFrame) -> pd.DataFrame:
+    """Put an apostrophe before text that a spreadsheet would run as a formula."""
+    table = table.rename(columns=lambda n: f"'{n}" if str(n).startswith(_FORMULA_STARTS) else n)
     for name in table.select_dtypes(exclude=["number", "bool"]):
         column = table[name].astype(str)
-        table[name] = column.mask(column.str.startswith(_FORMULA_STARTS), "'" + column)
-    with atomic_path(path) as scratch:
-        table.to_csv(scratch, index=False, lineterminator="\n")
-
-
-def _as_text(name: str) -> str:
-    return f"'{name}" if str(name).startswith(_FORMULA_STARTS) else name
+        if (risky := column.str.startswith(_FORMULA_STARTS)).any():
+            table[name] = column.mask(risky, "'" + column)
+    return table

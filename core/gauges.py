@@ -12,6 +12,7 @@ import numpy as np
 
 from gaugewise.core.arrays import Codes, Floats, Mask
 from gaugewise.core.errors import InputError
+from gaugewise.core.kronecker import Kronecker
 from gaugewise.core.library import Library
 from gaugewise.core.space import Space
 
@@ -200,11 +201,19 @@ class SiteGauge:
 
     def project(self, weights: Floats) -> Floats:
         """Gauge-fix weights whose last axes are the sites, each of size letters + 1."""
-        for site in range(self.space.length):
-            axis = site - self.space.length
-            moved = np.moveaxis(weights, axis, -1) @ self.projection(site).T
-            weights = np.moveaxis(moved, -1, axis)
-        return weights
+        self.require_lambda_pi()
+        return self.coefficients(weights)
+
+    def coefficients(self, weights: Floats) -> Floats:
+        """The same for any coefficient system. Entries for letters not listed mean nothing."""
+        sites = [
+            table[: size + 1, :size] @ np.c_[np.ones(size), np.eye(size)]
+            for table, size in zip(self.tables, self.space.sizes, strict=True)
+        ]
+        lead = weights.shape[: -self.space.length]
+        # Each factor moves one axis to the end, so the leading axes go round and come back.
+        moved = np.moveaxis(weights.reshape(math.prod(lead), -1), 0, 1)
+        return Kronecker(sites)(moved).reshape(weights.shape)
 
     def check_features(self, words: Codes) -> None:
         """Refuse features that a basis has no coefficient for."""

@@ -33,16 +33,8 @@ class Hyperparameters:
 
     @cached_property
     def parameters(self) -> dict[str, Parameter]:
-        variance = self.data.y_scale**2
-        parameters = {
-            **self.family.parameters(self.data.library, variance),
-            "noise_var": Parameter("log", 0.1 * variance, (3.0,), NOISE_FLOOR * variance),
-        }
-        if self.data.y_var is not None:
-            # Reported variances can exceed that of y itself, and must then start scaled down.
-            typical = min(1.0, 0.5 * variance / max(np.median(self.data.y_var), 1e-300))
-            parameters["y_var_scale"] = Parameter("log", typical, (2.0,))
-        return parameters
+        kernel = self.family.parameters(self.data.library, self.data.y_scale**2)
+        return {**kernel, **noise_parameters(self.data)}
 
     @cached_property
     def fixed(self) -> dict[str, Floats]:
@@ -75,3 +67,14 @@ class Hyperparameters:
             return replace(prior, mean=float(self.fixed["mean"]))
         spread = MEAN_SPREAD * self.data.y_scale
         return replace(prior, mean=float(self.data.y.mean()), mean_var=spread**2)
+
+
+def noise_parameters(data: Measurements) -> dict[str, Parameter]:
+    """The noise variance is y_var_scale * y_var + noise_var."""
+    variance = data.y_scale**2
+    parameters = {"noise_var": Parameter("log", 0.1 * variance, (3.0,), NOISE_FLOOR * variance)}
+    if data.y_var is not None:
+        # Reported variances can exceed that of y itself, and must then start scaled down.
+        typical = min(1.0, 0.5 * variance / max(float(np.median(data.y_var)), 1e-300))
+        parameters["y_var_scale"] = Parameter("log", typical, (2.0,))
+    return parameters

@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from gaugewise.core.arrays import Codes, Floats, Mask
-from gaugewise.core.space import STOP, Space
+from gaugewise.core.space import GAP, STOP, Space
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,11 +29,12 @@ class Library:
 
     @cached_property
     def averaged(self) -> Mask:
-        """The letters that gauges average over: those listed, less stops."""
+        """The letters that gauges average over: those listed, less stops and deletions."""
         sense = self.listed.copy()
         for site, alphabet in enumerate(self.space.alphabets):
-            if STOP in alphabet and sense[site].sum() > 1:
-                sense[site, alphabet.index(STOP)] = False
+            # Among signs such as + and -, these two are letters like any other.
+            for mark in {STOP, GAP} & set(alphabet) if len(alphabet) > 4 else ():
+                sense[site, alphabet.index(mark)] &= sense[site].sum() == 1
         return sense
 
     @property

@@ -115,6 +115,12 @@ class Measurements:
             columns={name: values[rows] for name, values in self.columns.items()},
         )
 
+    def with_values(self, y: Floats, y_var: Floats | None) -> Measurements:
+        """The same rows with other values, keeping what was worked out from the sequences."""
+        other = replace(self, y=y, y_var=y_var)
+        other.__dict__.update(_repeats=self._repeats, library=self.library)
+        return other
+
     @property
     def distinct(self) -> Codes:
         """Each sequence once."""

@@ -11,7 +11,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from gaugewise.core.arrays import Codes, Floats
+from gaugewise.core.arrays import Codes, Floats, Mask
+from gaugewise.core.conditions import CONDITION, has_conditions, with_condition_codes
 from gaugewise.core.contrasts import Background, Mutation, Questions
 from gaugewise.core.errors import InputError
 from gaugewise.core.features import Feature, Features
@@ -21,7 +22,8 @@ from gaugewise.core.measurements import Measurements, checked_variances
 from gaugewise.core.prior import Prior
 from gaugewise.core.rows import Region, Rows
 from gaugewise.core.scaling import ScaledRows
-from gaugewise.core.space import Sequences, Space
+from gaugewise.core.space import Position, Sequences, Space
+from gaugewise.core.variance_shares import variance_shares
 
 Z_95 = 1.959963984540054
 TAILS = (0.025, 0.975)
@@ -80,6 +82,18 @@ class Posterior(ABC):
     def _draws(self, rows: ScaledRows, count: int | None, rng: np.random.Generator) -> Floats:
         """(rows, draws)."""
 
+    @abstractmethod
+    def _means(self, rows: ScaledRows) -> Floats:
+        """The rows' means alone."""
+
+    @abstractmethod
+    def chance_above(self, codes: Codes, reference: Codes | float) -> Floats:
+        """For each sequence, the chance that the function there exceeds that at `reference`."""
+
+    def draws_many_rows(self, letters: Mask) -> bool:
+        """Whether joint draws on these letters need no covariance matrix."""
+        return bool((letters <= (self.data.library.counts > 0)).all())
+
     @property
     def space(self) -> Space:
         return self.data.space
@@ -104,10 +118,13 @@ class Posterior(ABC):
             y_var = sequences.y_var if y_var is None else y_var
             columns = sequences.columns if columns is None else columns
             sequences = sequences.sequences
-        given = [sequences] if isinstance(sequences, str) else list(sequences)
-        codes = self.space.encode(given)
+        space, columns = self.space, columns or {}
+        if by_condition := has_conditions(space) and CONDITION in columns:
+            space = Space(space.alphabets[:-1], space.positions[:-1])
+        own = space.encode(sequences)
+        codes = with_condition_codes(self.space, own, columns) if by_condition else own
         table = self.predict_codes(codes, y_var, columns)
-        table.insert(0, "sequence", self.space.decode(codes))
+        table.insert(0, "sequence", space.decode(own))
         return table
 
     def predict_codes(
@@ -121,21 +138,35 @@ class Posterior(ABC):
             {"mean": summary.mean, "sd": summary.sd, "sd_observed": observed, **summary.errors}
         )
 
+    def log_predictive_density(self, data: Measurements) -> Floats:
+        """The log density of each row of new measurements in the same space."""
+        predicted = self.predict_codes(data.codes, data.y_var, data.columns)
+        return normal_log_density(
+            data.y, predicted["mean"].to_numpy(), predicted["sd_observed"].to_numpy()
+        )
+
     def weights(
         self,
         gauge: Gauge | str | None = None,
         max_order: int | None = 2,
         *,
         features: Iterable[Feature] | None = None,
+        given: Mapping[Position, str] | None = None,
         rescale: bool = False,
     ) -> pd.DataFrame:
         """Gauge-fixed weights up to `max_order` (None: all), or for the `features` named.
 
+        `given`, such as `{"condition": "cold"}`, holds sites at a letter and describes the rest.
         With `rescale`, each row's numbers are to be multiplied by 10 ** `log10_scale`, which
         serves coefficients that lie outside the range of doubles.
         """
         site_gauge, chosen = self.features(gauge, max_order, features)
-        table = self.summary(chosen.rows(site_gauge), rescale=rescale)
+        tables = site_gauge.tables.copy()
+        for position, letter in (given or {}).items():
+            site = self.space.site(position)
+            tables[site, 0] = np.arange(self.space.width) == self.space.code(site, letter)
+            chosen = Features(self.space, chosen.words[chosen.words[:, site] == 0])
+        table = self.summary(Rows(tables, chosen.words), rescale=rescale)
         table.insert(0, "feature", chosen.labels)
         table.insert(1, "order", chosen.orders)
         table.insert(6, "scale", self.scale)
@@ -200,6 +231,28 @@ class Posterior(ABC):
         rows = Rows.sequences(self.space, self.space.encode(coefficients))
         return self._combine(ScaledRows.of(rows, self.prior), values).table().iloc[0].rename(None)
 
+    def variance_shares(
+        self, pi: Pi | None = None, draws: int = 200, seed: Seed = 0
+    ) -> pd.DataFrame:
+        """The share of the function's variance due to each order, site and pair, with intervals.
+
+        Letters are drawn from `pi`: by default uniformly, or as in the library if it is uneven.
+        """
+        if pi is None:
+            pi = "uniform" if self.data.library.is_balanced else "library"
+        gauge = Gauge.hierarchical(pi).on(self.data.library)
+        if (gauge.pi > 0).sum(axis=1).max() < 2 or draws < 2:
+            raise InputError(
+                "Variance shares need two draws, and a site with two letters under pi."
+            )
+        return variance_shares(self, gauge, draws, np.random.default_rng(seed))
+
+    def means(self, rows: Rows) -> Floats:
+        """The means of any factorised rows, which cost much less than their sds."""
+        scaled = ScaledRows.of(rows, self.prior)
+        means = self._means(scaled)
+        return means * scaled.scales(np.abs(means))
+
     def summary(self, rows: Rows, *, rescale: bool = False) -> pd.DataFrame:
         """Mean, sd and 95% interval of any factorised rows."""
         scaled = ScaledRows.of(rows, self.prior)
@@ -255,6 +308,10 @@ class Posterior(ABC):
             values = np.asarray(y_var)
             return checked_variances(np.full(count, values) if values.ndim == 0 else values, count)
         return np.full(count, 0.0 if self.data.y_var is None else self.data.y_var.mean())
+
+
+def normal_log_density(y: Floats, mean: Floats, sd: Floats) -> Floats:
+    return -0.5 * np.square((y - mean) / sd) - np.log(sd * np.sqrt(2 * np.pi))
 
 
 def require_joint(count: int) -> None:

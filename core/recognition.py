@@ -13,6 +13,7 @@ from gaugewise.core.errors import InputError, LimitError
 from gaugewise.core.space import (
     BINARY,
     DNA,
+    GAP,
     PROTEIN,
     RNA,
     SEPARATOR,
@@ -21,7 +22,6 @@ from gaugewise.core.space import (
     Space,
 )
 
-GAP = "-"
 MAX_LENGTH = 20_000
 _STRAY_SHARE = 0.1
 """Letters outside a standard alphabet are taken for mistakes while they are rarer than this."""

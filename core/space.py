@@ -20,6 +20,7 @@ RNA = "ACGU"
 PROTEIN = "ACDEFGHIKLMNPQRSTVWY"
 BINARY = "01"
 STOP = "*"
+GAP = "-"
 ALPHABETS = {"dna": DNA, "rna": RNA, "protein": PROTEIN, "binary": BINARY}
 SEPARATOR = "|"
 """Stands between the letters of a sequence when some letter has several characters."""

@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager
 from functools import cache
 
 from threadpoolctl import ThreadpoolController
@@ -19,13 +20,18 @@ def _blas() -> ThreadpoolController:
     return ThreadpoolController()
 
 
+def single_threaded_blas() -> AbstractContextManager[object]:
+    """For runs of small products, where waking BLAS's threads costs more than they save."""
+    return _blas().limit(limits=1, user_api="blas")
+
+
 def thread_map[T, R](function: Callable[[T], R], items: Iterable[T]) -> list[R]:
     """`map` over the cores, in order. BLAS gets one thread per item, and nested calls none."""
     items = list(items)
     workers = min(thread_count(), len(items))
     if workers <= 1 or threading.current_thread().name.startswith(_WORKER_NAME):
         return [function(item) for item in items]
-    with _blas().limit(limits=1, user_api="blas"):
+    with single_threaded_blas():
         pool = ThreadPoolExecutor(workers, thread_name_prefix=_WORKER_NAME)
         try:
             return list(pool.map(function, items))

@@ -6,7 +6,7 @@ that row's posterior sd, so |r| is the quantity to stop on.
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -16,9 +16,11 @@ from gaugewise.analytic.solvers.base import BLOCK, Derivatives, Solution, letter
 from gaugewise.analytic.solvers.conjugate_gradients import conjugate_gradients
 from gaugewise.analytic.solvers.whitened import WhitenedSolver, variance_gradient
 from gaugewise.core.arrays import Codes, Floats
-from gaugewise.core.basis import Basis, Kronecker, RowMap, grid_size
+from gaugewise.core.basis import Basis, grid_size
+from gaugewise.core.expansion import RowMap
 from gaugewise.core.gaussian import centred_draws
 from gaugewise.core.kernels import Kernel, ProductKernel
+from gaugewise.core.kronecker import Kronecker
 from gaugewise.core.limits import count_text, require_memory, thread_count
 from gaugewise.core.posterior import require_joint
 from gaugewise.core.progress import progress
@@ -43,11 +45,7 @@ class _System:
         self._sds = [basis.sd.astype(dtype) for basis in bases]
         self._forward = [Kronecker(basis.site_vectors, dtype) for basis in bases]
         self._backward = [Kronecker([v.T for v in basis.site_vectors], dtype) for basis in bases]
-        information = [
-            basis.sd**2 * Kronecker([v.T**2 for v in basis.site_vectors])(weights)
-            for basis in bases
-        ]
-        self.diagonal = 1 + np.concatenate(information)
+        self.diagonal = 1 + np.concatenate([basis.grid_information(weights) for basis in bases])
         self._inverse_diagonal = (1 / self.diagonal).astype(dtype)
 
     def function(self, z: Floats) -> Floats:
@@ -197,7 +195,7 @@ class GridSolver(WhitenedSolver):
         tight = 1e-13 * float(np.linalg.norm(right))
         return max(min(tight, bound), 1e-300) if self._is_small else bound
 
-    def _map(self, function, items):  # type: ignore[no-untyped-def]
+    def _map[T, R](self, function: Callable[[T], R], items: Iterable[T]) -> list[R]:
         _ = self._quick, self._loose_tolerance  # Built once, before the threads want them.
         if self.size < _SMALL_GRID:
             return [function(item) for item in items]
@@ -253,7 +251,7 @@ class GridSolver(WhitenedSolver):
     def _solve_warm(self, key: int, right: Floats, tolerance: float) -> Floats:
         """Solve from the last step's answer, correcting it in the quicker precision."""
         z = right / self._exact.diagonal
-        if self._warm is not None and key in self._warm.functions:
+        if self._warm is not None and len(self._warm.functions.get(key, ())) == len(self.bases):
             kept = zip(self.bases, self._warm.functions[key], strict=True)
             z = np.concatenate([_rotation(basis)(values) for basis, values in kept])
         for _ in range(4):

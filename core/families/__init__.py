@@ -7,7 +7,13 @@ from operator import add
 
 from gaugewise.core.errors import InputError
 from gaugewise.core.families.base import Family, Given, Parameter, Sum
-from gaugewise.core.families.interactions import GNK, Neighbour, OrderDiagonal, VarianceComponents
+from gaugewise.core.families.interactions import (
+    GNK,
+    ByCondition,
+    Neighbour,
+    OrderDiagonal,
+    VarianceComponents,
+)
 from gaugewise.core.families.products import (
     Connectedness,
     General,
@@ -24,6 +30,7 @@ from gaugewise.core.kernels import Kernel
 __all__ = [
     "FAMILIES",
     "GNK",
+    "ByCondition",
     "Connectedness",
     "Family",
     "General",
@@ -60,7 +67,11 @@ FAMILIES: dict[str, Family] = {
         WalshHadamardDiagonal(),
     )
 }
-_NUMBERED: dict[str, Callable[[int], Family]] = {"order": VarianceComponents, "gnk": GNK}
+_NUMBERED: dict[str, Callable[[int], Family]] = {
+    "order": VarianceComponents,
+    "gnk": GNK,
+    "by-condition": ByCondition,
+}
 _OTHER_NAMES = {
     "vc": "variance-components",
     "variance-component": "variance-components",
@@ -85,7 +96,7 @@ def _named(name: str) -> Family:
     key = _OTHER_NAMES.get(key, key)
     if key in FAMILIES:
         return FAMILIES[key]
-    if match := re.fullmatch(r"(order|gnk)-(\d+)", key):
+    if match := re.fullmatch(r"(order|gnk|by-condition)-(\d+)", key):
         return _NUMBERED[match[1]](int(match[2]))
     raise InputError(
         f"Unknown kernel {name!r}. Choose from {', '.join(FAMILIES)}, order-K and gnk-K, "

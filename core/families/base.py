@@ -46,12 +46,13 @@ class Parameter:
     def centre(self) -> Floats:
         return self.unconstrain(self.typical)
 
-    def constrain(self, free: Any, xp: Any) -> Any:
+    def constrain(self, free: Any, xp: Any, lower: Any = None) -> Any:
+        lower = self.lower if lower is None else lower
         if self.link == "identity":
             return free
         if self.link == "log":
-            return xp.exp(free) + self.lower
-        return (1 + xp.exp(-free)) ** -1.0 * (1 - self.lower) + self.lower
+            return xp.exp(free) + lower
+        return (1 + xp.exp(-free)) ** -1.0 * (1 - lower) + lower
 
     def unconstrain(self, value: ArrayLike) -> Floats:
         value = np.broadcast_to(np.asarray(value, float), self.shape)
@@ -62,20 +63,25 @@ class Parameter:
         share = np.clip((value - self.lower) / (1 - self.lower), 1e-12, 1 - 1e-12)
         return np.log(share / (1 - share))
 
-    def covariance_power(self, deviation: Any, power: float, xp: Any) -> Any:
-        """Apply the prior covariance to the given power: 1/2 colours, and -1/2 whitens."""
-        shape, result, coarser = self.shape, 0.0, 0.0
+    def precision_times(self, deviation: Floats) -> Floats:
+        """The prior's precision matrix times a deviation from its centre."""
+        shape = self.shape
+        result, coarser = np.zeros(shape), np.zeros(())
         for level in range(len(shape) + 1):
+            # Means over the axes from `level` on are the covariance's eigenvectors.
             eigenvalue = sum(
                 spread**2 * math.prod(shape[depth:])
                 for depth, spread in enumerate(self.spreads)
                 if depth >= level
             )
-            axes = tuple(range(level, len(shape)))
-            finer = xp.mean(deviation, axis=axes, keepdims=True) if axes else deviation
-            result = result + (finer - coarser) * eigenvalue**power
-            coarser = finer
+            finer = deviation.mean(axis=tuple(range(level, len(shape))), keepdims=True)
+            result, coarser = result + (finer - coarser) / eigenvalue, finer
         return result
+
+    def guess_sd(self, n_rows: int) -> Floats:
+        """A guess at each entry's posterior sd, on the unconstrained scale."""
+        precision = self.spreads[-1] ** -2.0 + 0.1 * n_rows * np.asarray(self.informed)
+        return np.broadcast_to(precision**-0.5, self.shape)
 
     def checked(self, name: str, value: ArrayLike) -> Floats:
         """A value that the user fixes, spread to this parameter's shape."""
@@ -119,6 +125,10 @@ class Family(ABC):
     def kernel(self, values: Values, library: Library) -> Kernel:
         return self.from_arrays(self.arrays(values, library, np), library)
 
+    def term_arrays(self, values: Values, library: Library, xp: Any) -> list[list[Any]]:
+        """`arrays`, for each term of the kernel."""
+        return [self.arrays(values, library, xp)]
+
     @property
     def terms(self) -> Sequence[Family]:
         return (self,)
@@ -155,7 +165,6 @@ class Sum(Family):
         return [array for arrays in self.term_arrays(values, library, xp) for array in arrays]
 
     def term_arrays(self, values: Values, library: Library, xp: Any) -> list[list[Any]]:
-        """`arrays`, term by term."""
         return [
             part.arrays(
                 {n.removeprefix(prefix): v for n, v in values.items() if n.startswith(prefix)},
@@ -196,6 +205,9 @@ class Given(Family):
 
     def from_arrays(self, arrays: Sequence[Floats], library: Library) -> Kernel:
         return self.value
+
+    def term_arrays(self, values: Values, library: Library, xp: Any) -> list[list[Any]]:
+        return [[] for _ in self.value.terms]
 
     def __add__(self, other: Family) -> Sum:
         raise InputError("Add kernels to kernels, and families to families.")

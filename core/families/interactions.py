@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import combinations
 from typing import Any
 
 import numpy as np
@@ -103,3 +104,37 @@ class GNK(Family):
             return self.neighbourhoods
         positions = library.space.positions
         return [positions[site : site + self.neighbourhoods + 1] for site in range(len(positions))]
+
+
+@dataclass(frozen=True)
+class ByCondition(Family):
+    """A low-order function that all conditions share, plus a smaller one for each.
+
+    The condition is the last site. `variances` and `differences` are the two's totals by order.
+    """
+
+    max_order: int = 1
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "name", f"by-condition-{self.max_order}")
+
+    def parameters(self, library: Library, variance: float) -> dict[str, Parameter]:
+        order = min(self.max_order, library.space.length - 1)
+        typical = VarianceComponents(order).parameters(library, variance)["variances"].typical
+        return {
+            "variances": variance_parameter(typical, variance, 1.5, 2.5),
+            "differences": variance_parameter(typical / 10, variance, 1.5, 2.5),
+        }
+
+    def arrays(self, values: Values, library: Library, xp: Any) -> list[Any]:
+        orders = np.array([len(members) for members in self._sets(library)])
+        shares = 1 / np.bincount(orders)[orders]
+        return [xp.concatenate([values[n][orders] * shares for n in ("variances", "differences")])]
+
+    def from_arrays(self, arrays: Sequence[Floats], library: Library) -> Kernel:
+        sets, condition = self._sets(library), library.space.positions[-1]
+        return SubsetKernel(library.space, [*sets, *((*s, condition) for s in sets)], arrays[0])
+
+    def _sets(self, library: Library) -> list[tuple[Position, ...]]:
+        positions = library.space.positions[:-1]
+        return [s for order in range(self.max_order + 1) for s in combinations(positions, order)]

@@ -53,6 +53,10 @@ class Kernel(ABC):
         `weights` is symmetric, and `gram` is K(codes, codes), which the caller has at hand.
         """
 
+    @abstractmethod
+    def covariance_by_distance(self) -> Floats:
+        """K averaged over all pairs of sequences at each Hamming distance, from 0 up."""
+
     def gram(self, codes: Codes) -> Floats:
         """K between all pairs of these sequences."""
         rows = Rows.sequences(self.space, codes)
@@ -111,6 +115,9 @@ class SumKernel(Kernel):
     def vanishes_on(self, rows: Rows) -> Mask:
         return np.all([part.vanishes_on(rows) for part in self.parts], axis=0)
 
+    def covariance_by_distance(self) -> Floats:
+        return np.sum([part.covariance_by_distance() for part in self.parts], axis=0)
+
     def site_norms(self, rows: Rows) -> Floats:
         return np.max([part.site_norms(rows) for part in self.parts], axis=0)
 
@@ -129,6 +136,31 @@ def site_variances(rows: Rows, matrices: Floats) -> Floats:
     sizes = np.abs(rows.tables)
     noise = 8 * np.finfo(float).eps * (sizes @ np.abs(matrices) * sizes).sum(axis=2)
     return np.where(variances > noise, variances, 0.0)
+
+
+def mean_by_distance(space: Space, plain: Floats, contrast: Floats, variances: Floats) -> Floats:
+    """The mean at each distance of a graded kernel with these two matrices at each site."""
+    letters = space.mask[:, :, None] & space.mask[:, None, :]
+    masks = (letters & np.eye(space.width, dtype=bool), letters & ~np.eye(space.width, dtype=bool))
+    distances, orders = int((space.sizes > 1).sum()) + 1, np.arange(len(variances))
+    # Weighted means, not sums, over the choices of differing sites and of interacting sites.
+    means, log_pairs = np.zeros((distances, len(orders))), np.full(distances, -np.inf)
+    means[0, 0], log_pairs[0] = 1.0, 0.0
+    for site, size in enumerate(space.sizes.tolist()):
+        lower, joins = np.c_[np.zeros(distances), means[:, :-1]], orders / (site + 1)
+        same, differ = (
+            (1 - joins) * plain[site][mask[site]].mean() * means
+            + joins * contrast[site][mask[site]].mean() * lower
+            if mask[site].any()
+            else 0 * means
+            for mask in masks
+        )
+        with np.errstate(divide="ignore"):
+            stepped = np.r_[-np.inf, log_pairs[:-1] + np.log(size - 1)]
+        total = np.logaddexp(log_pairs, stepped)
+        share = np.exp(stepped - np.where(np.isfinite(total), total, 0))[:, None]
+        means, log_pairs = (1 - share) * same + share * np.roll(differ, 1, axis=0), total
+    return means @ variances
 
 
 def over_columns[R](loop: Callable[[int, int], R], n_rows: int, n_columns: int) -> list[R]:

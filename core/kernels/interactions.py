@@ -21,6 +21,7 @@ from gaugewise.core.kernels.base import (
     Term,
     checked_site_matrices,
     checked_variances,
+    mean_by_distance,
     over_columns,
     site_tables,
     site_variances,
@@ -131,6 +132,21 @@ class GradedKernel(InteractionKernel):
         """The highest order that has any variance."""
         return int(np.flatnonzero(self.variances).max(initial=0))
 
+    @property
+    def is_variance_components(self) -> bool:
+        expected = GradedKernel.variance_components(self.space, [1.0]).contrasts
+        return bool(np.allclose(self.contrasts, expected, 1e-12, 1e-14))
+
+    @property
+    def lambdas(self) -> Floats:
+        """A variance-component kernel's lambda_k."""
+        log_scale = math.log(_contrast_scale(self.space))
+        return _times_binomial(self.space, self.variances, log_scale, power=-1)
+
+    def covariance_by_distance(self) -> Floats:
+        ones = np.ones_like(self.contrasts)
+        return mean_by_distance(self.space, ones, self.contrasts, self.variances)
+
     def components(self, rows: Rows) -> Floats:
         contrast = site_variances(rows, self.contrasts)
         return loops.graded_terms(rows.sums**2, contrast, _index(rows), len(self.variances) - 1)
@@ -229,6 +245,14 @@ class SubsetKernel(InteractionKernel):
     def sets(self) -> list[list[Position]]:
         return [[self.space.positions[site] for site in sites] for sites in self.sites]
 
+    def covariance_by_distance(self) -> Floats:
+        total, ones = 0.0, np.ones_like(self.contrasts)
+        for sites, variance in zip(self.sites, self.variances, strict=True):
+            inside = np.isin(np.arange(self.space.length), sites)[:, None, None]
+            factors = np.where(inside, self.contrasts, ones)
+            total = total + mean_by_distance(self.space, factors, factors, np.array([variance]))
+        return np.asarray(total)
+
     def components(self, rows: Rows) -> Floats:
         inside = np.c_[rows.gather(site_variances(rows, self.contrasts)), np.ones(len(rows))]
         return inside[:, self._members].prod(axis=2) * self._rests(rows) ** 2
@@ -317,12 +341,14 @@ def _contrast_scale(space: Space) -> float:
     return max(float(space.sizes.mean()) - 1, 1e-3)
 
 
-def _times_binomial(space: Space, values: Sequence[float] | Floats, log_scale: float) -> Floats:
-    """values[k] * C(length, k) * scale ** k, in logarithms since the factors overflow."""
+def _times_binomial(
+    space: Space, values: Sequence[float] | Floats, log_scale: float, power: int = 1
+) -> Floats:
+    """values[k] * (C(length, k) * scale ** k) ** power, in logarithms since the factors overflow."""
     checked = checked_variances("variances", values)
     logs = [math.log(math.comb(space.length, k) or 1) + k * log_scale for k in range(len(checked))]
     with np.errstate(divide="ignore", over="ignore"):
-        return np.exp(np.log(checked) + logs)
+        return np.exp(np.log(checked) + power * np.array(logs))
 
 
 def _index(rows: Rows) -> Codes:

@@ -16,6 +16,7 @@ from gaugewise.core.kernels.base import (
     Term,
     checked_site_matrices,
     checked_variances,
+    mean_by_distance,
     over_columns,
     site_tables,
     site_variances,
@@ -93,6 +94,9 @@ class ProductKernel(Term):
             gram = self.variance * lookup_product(factors, codes, codes)
         sums = loops.letter_pair_sums(codes, self.space.width, weights, gram)
         return [np.array(sums[0].sum() / self.variance), sums / factors]
+
+    def covariance_by_distance(self) -> Floats:
+        return mean_by_distance(self.space, self.factors, self.factors, np.array([self.variance]))
 
     def site_basis(self, site: int, letters: Ints) -> Floats:
         return np.linalg.eigh(self.factors[site][np.ix_(letters, letters)])[1][:, ::-1]

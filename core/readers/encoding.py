@@ -32,8 +32,8 @@ from gaugewise.core.readers.table import (
     occurs,
 )
 from gaugewise.core.readers.variants import Variants
-from gaugewise.core.recognition import GAP, recognise_space
-from gaugewise.core.space import PROTEIN, SEPARATOR, STOP, Space
+from gaugewise.core.recognition import recognise_space
+from gaugewise.core.space import GAP, PROTEIN, SEPARATOR, STOP, Space
 
 SPECIAL = {STOP: ("stops", "a stop"), GAP: ("deletions", "a deletion")}
 _SAMPLE = 2000

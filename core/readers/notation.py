@@ -5,8 +5,7 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass, replace
 
-from gaugewise.core.recognition import GAP
-from gaugewise.core.space import PROTEIN, STOP, Position
+from gaugewise.core.space import GAP, PROTEIN, STOP, Position
 
 _NAMES = "ALA CYS ASP GLU PHE GLY HIS ILE LYS LEU MET ASN PRO GLN ARG SER THR VAL TRP TYR"
 _UNKNOWN = "X"

@@ -34,7 +34,11 @@ def objective_for(name, solver, fix=None):
     )
     hyper = Hyperparameters(as_family(name), data, fix or {})
     objective = Objective(hyper, [Part(data, SOLVERS[solver])])
-    return objective, objective.centre + 0.2 * rng.normal(size=objective.centre.shape), rng
+    return (
+        objective,
+        objective.layout.centre + 0.2 * rng.normal(size=objective.layout.centre.shape),
+        rng,
+    )
 
 
 @pytest.mark.parametrize(("name", "solver"), CASES)

@@ -4,6 +4,7 @@ from typing import Any
 
 import click
 
+from gaugewise.cli import fitting, questions
 from gaugewise.core.errors import GaugewiseError
 
 
@@ -32,3 +33,9 @@ class Commands(click.Group):
 @click.version_option(package_name="gaugewise")
 def main() -> None:
     """Gauge-fixed weights with uncertainty for sequence-to-function data."""
+
+
+for _module in (fitting, questions):
+    for _command in vars(_module).values():
+        if isinstance(_command, click.Command):
+            main.add_command(_command)

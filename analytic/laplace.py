@@ -1,0 +1,306 @@
+"""The approximate mode: a Gaussian posterior for the latent of a non-Gaussian model.
+
+Near its mode, each row's likelihood is replaced by a normal one. That gives a working table, which
+the closed-form solvers fit. Slopes and curvatures are averaged over the latent's own uncertainty,
+since a saturated row has none at the mode itself and yet rules out half of the line.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import autograd
+import autograd.numpy as anp
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from gaugewise.analytic.conditioning import Conditioned
+from gaugewise.analytic.evidence import Objective, ParameterVector, maximise
+from gaugewise.analytic.learning import require_learnable
+from gaugewise.analytic.optimiser import climb
+from gaugewise.analytic.posterior import GaussianProcess, Learned
+from gaugewise.analytic.routes import Route
+from gaugewise.analytic.solvers import Solver, named_solver, pick_solver, structured_costs
+from gaugewise.core.arrays import Codes, Floats, Mask
+from gaugewise.core.errors import ConvergenceError
+from gaugewise.core.families import Family, as_family
+from gaugewise.core.families.base import Values
+from gaugewise.core.hyperparameters import Hyperparameters
+from gaugewise.core.kernels import Kernel
+from gaugewise.core.likelihoods import Observed
+from gaugewise.core.measurements import Measurements
+from gaugewise.core.observation import ModelParameters, Observation
+from gaugewise.core.posterior import Posterior, Summary
+from gaugewise.core.prior import Prior
+from gaugewise.core.progress import progress
+from gaugewise.core.rows import Rows
+from gaugewise.core.scaling import ScaledRows
+
+_ROUNDS = 25
+_MODE_STEPS = 200
+_MOST_ROWS = 30_000
+"""A few parameters need no more rows than this."""
+
+
+def quadrature(points: int) -> tuple[Floats, Floats]:
+    """Nodes, as a column, and weights for the mean over a standard normal."""
+    nodes, weights = np.polynomial.hermite_e.hermegauss(points)
+    return nodes[:, None], weights / weights.sum()
+
+
+_NODES, _WEIGHTS = quadrature(9)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class LaplaceFit(Posterior):
+    """An approximate posterior. `working` is the Gaussian process on the working table."""
+
+    data: Measurements
+    observation: Observation
+    working: GaussianProcess
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "prior", self.working.prior)
+        object.__setattr__(self, "scale", self.observation.scale)
+
+    @property
+    def values(self) -> Values:
+        """The parameters of the kernel, the curve and the likelihood."""
+        return self.working.learned.values
+
+    @property
+    def conditioning(self) -> str:
+        return (
+            "Intervals are approximate (Laplace): 95% equal-tailed, and conditional on the fitted "
+            "parameters of the kernel, the curve and the likelihood."
+        )
+
+    def predict_codes(
+        self, codes: Codes, y_var: ArrayLike | None = None, columns: Mapping[str, Any] | None = None
+    ) -> pd.DataFrame:
+        latent = self.summary(Rows.sequences(self.space, codes))
+        nodes, weights = quadrature(41)
+        points = latent["mean"].to_numpy() + nodes * latent["sd"].to_numpy()
+        exposure = self.observation.exposure(
+            self.data, self._reported(y_var, len(codes)), columns or {}
+        )
+        predicted = self.observation.predict(points, weights, self.values, exposure, self.data)
+        return pd.DataFrame({**predicted, "latent": latent["mean"], "latent_sd": latent["sd"]})
+
+    def log_predictive_density(self, data: Measurements) -> Floats:
+        latent = self.summary(Rows.sequences(self.space, data.codes))
+        observed = self.observation.likelihood.read(data)
+        # A likelihood can be far narrower than the latent's posterior, so the rule is a fine one.
+        nodes, total = np.linspace(-7, 7, 561), np.full(len(data), -np.inf)
+        for node, log_weight in zip(
+            nodes, -(nodes**2) / 2 - np.log(np.exp(-(nodes**2) / 2).sum()), strict=True
+        ):
+            point = latent["mean"].to_numpy() + node * latent["sd"].to_numpy()
+            total = np.logaddexp(
+                total, log_weight + self.observation.log_density(point, self.values, observed)
+            )
+        return total
+
+    def chance_above(self, codes: Codes, reference: Codes | float) -> Floats:
+        return self.working.chance_above(codes, reference)
+
+    def draws_many_rows(self, letters: Mask) -> bool:
+        return self.working.draws_many_rows(letters)
+
+    def _summarise(self, rows: ScaledRows) -> Summary:
+        return self.working._summarise(rows)
+
+    def _covariance(self, rows: ScaledRows) -> tuple[Floats, Floats]:
+        return self.working._covariance(rows)
+
+    def _means(self, rows: ScaledRows) -> Floats:
+        return self.working._means(rows)
+
+    def _draws(self, rows: ScaledRows, count: int | None, rng: np.random.Generator) -> Floats:
+        return self.working._draws(rows, count, rng)
+
+    def __repr__(self) -> str:
+        learned = self.working.learned
+        numbers = [f"{n} {float(v):.3g}" for n, v in self.values.items() if np.ndim(v) == 0]
+        return "\n".join(
+            [
+                f"Approximate (Laplace) posterior on {self.data!r}",
+                f"Model: {self.observation.name}; kernel {learned.family}",
+                f"Parameters: {', '.join(numbers)}",
+                *learned.notes,
+                f"Solver: {self.working.solver_type.name}",
+            ]
+        )
+
+
+def laplace(
+    data: Measurements,
+    kernel: str | Family | Kernel,
+    observation: Observation,
+    fix: Mapping[str, ArrayLike] | None = None,
+    *,
+    solver: str = "auto",
+) -> LaplaceFit:
+    """Find the mode, and learn what is not in `fix` in turns with it."""
+    rough = replace(observation.rough_latent(data), y_var=None)
+    parameters = ModelParameters(
+        as_family(kernel), rough, dict(fix or {}), observation.parameters(data)
+    )
+    if parameters.free:
+        require_learnable(rough)
+    own = {n: v for n, v in parameters.fixed.items() if n in (*parameters.of_kernel, "mean")}
+    values: Values = parameters.typical()
+
+    # A Gaussian fit to the rough latent gives the first kernel and the first point to expand at.
+    first = Hyperparameters(parameters.family, rough, own)
+    route = Route.whole(rough, first.prior(first.typical()).kernel, solver)
+    found = maximise(
+        Objective(first, route.parts), first.typical(), 25, 1 + 1e-3 * len(data)
+    ).values
+    values = {**values, **{name: found[name] for name in parameters.of_kernel}}
+    hyper = Hyperparameters(parameters.family, rough, {**own, "noise_var": 0, "y_var_scale": 1})
+    state = _Latent(data, observation, _solver_for(first.prior(found).kernel, data, solver))
+    state.start(Conditioned(rough, first.prior(found), state.solver))
+
+    rounds, change = 0, np.inf
+    with progress("Finding the mode", _ROUNDS) as advance:
+        while rounds < _ROUNDS and (rounds < 4 or change > 0.03):
+            before, rounds = state.mean, rounds + 1
+            values = {**values, **state.best_parameters(parameters, values)}
+            if rounds > 1 and hyper.free:
+                route = Route.whole(
+                    state.working(values), hyper.prior(values | hyper.fixed).kernel, solver
+                )
+                found = maximise(Objective(hyper, route.parts), values, 6, 0.0).values
+                values = {**values, **{name: found[name] for name in hyper.free}}
+            conditioned = state.find_mode(hyper.prior({**values, **hyper.fixed}), values, 3, 0.05)
+            state.update_variance(conditioned)
+            change = float(np.sqrt(np.mean((state.mean - before) ** 2 / state.variance)))
+            advance()
+    values = {**values, **state.best_parameters(parameters, values)}
+    prior = hyper.prior({**values, **hyper.fixed})
+    working = state.find_mode(prior, values, _MODE_STEPS, 0.003, must_converge=True).data
+    note = f"Parameters learned in {rounds} rounds; the last moved the latent by {change:.2g} sd."
+    options = {"kernel": kernel, "fix": dict(fix or {}), "solver": solver}
+    learned = Learned(parameters.family.name, values, tuple(parameters.free), (note,), options)
+    return LaplaceFit(data, observation, GaussianProcess(working, prior, solver, learned))
+
+
+def _solver_for(kernel: Kernel, data: Measurements, name: str) -> type[Solver]:
+    """The cheapest solver for many solves, which need only rough variances."""
+    if name != "auto":
+        return named_solver(name)
+    costs = structured_costs(kernel, data.distinct)
+    best = min(costs, key=costs.__getitem__, default=None)
+    if best is not None and 5 * costs[best] < len(data.distinct) ** 3:
+        return best
+    return pick_solver(kernel, data.distinct)
+
+
+class _Latent:
+    """The current normal approximation to the latent, at the distinct sequences."""
+
+    def __init__(self, data: Measurements, observation: Observation, solver: type[Solver]) -> None:
+        self._data, self._observation, self.solver = data, observation, solver
+        self._observed = observation.likelihood.read(data)
+        self._rows = Rows.sequences(data.space, data.distinct)
+
+    def start(self, conditioned: Conditioned) -> None:
+        self.mean, self.variance = self._fitted(conditioned), conditioned.fitted_variance() + 1e-300
+        self._least_information = 1e-6 / conditioned.data.y_scale**2
+
+    def update_variance(self, conditioned: Conditioned) -> None:
+        # A full step can oscillate: a narrow latent sees a flat likelihood, and then a wide one.
+        self.variance = np.sqrt(self.variance * np.maximum(conditioned.fitted_variance(), 1e-300))
+
+    def working(self, values: Values) -> Measurements:
+        """The table whose Gaussian likelihood has the true one's slope and curvature."""
+        points, observation = self._points(self.mean), self._observation
+        slopes = autograd.elementwise_grad(observation.log_density)(points, values, self._observed)
+        information = _WEIGHTS @ observation.information(points, values, self._observed)
+        noise = 1 / np.maximum(information, self._least_information)
+        return self._data.with_values(
+            self.mean[self._data.group] + noise * (_WEIGHTS @ slopes), noise
+        )
+
+    def find_mode(
+        self,
+        prior: Prior,
+        values: Values,
+        steps: int,
+        tolerance: float,
+        must_converge: bool = False,
+    ) -> Conditioned:
+        """Fisher scoring with a line search, until a step is under `tolerance` sds on average."""
+
+        def objective(mean: Floats, dual: Floats) -> float:
+            densities = self._observation.log_density(self._points(mean), values, self._observed)
+            return float((_WEIGHTS @ densities).sum() - 0.5 * dual @ (mean - prior.mean))
+
+        dual: Floats | None = None
+        for _ in range(steps):
+            conditioned = Conditioned(self.working(values), prior, self.solver)
+            step = self._fitted(conditioned) - self.mean
+            if (size := np.sqrt(np.mean(step**2 / self.variance))) < tolerance:
+                return conditioned
+            if dual is None:  # The prior has changed, so there is no earlier point to compare with.
+                self.mean, dual = self.mean + step, conditioned.dual
+                continue
+            lengths = 0.5 ** np.arange(10)
+            current, best, towards = objective(self.mean, dual), 0.0, conditioned.dual - dual
+            for length in lengths:
+                tried = objective(self.mean + length * step, dual + length * towards)
+                if tried > current:
+                    current, best = tried, length
+                elif best:
+                    break
+            best = best or lengths[-1]
+            self.mean, dual = self.mean + best * step, dual + best * towards
+        if must_converge:
+            raise ConvergenceError(
+                f"The approximate mode did not converge: after {steps} steps the latent still "
+                f"moved by {size:.2g} sd. Sample this model instead, or use a simpler kernel."
+            )
+        return conditioned
+
+    def best_parameters(self, parameters: ModelParameters, values: Values) -> Values:
+        """The curve's and the likelihood's, by their expected log density under the latent."""
+        if self._observation.standardises:
+            scale = self.mean.std() or 1.0
+            self.mean, self.variance = (
+                (self.mean - self.mean.mean()) / scale,
+                self.variance / scale**2,
+            )
+        free = {name: p for name, p in parameters.free.items() if name in parameters.observed}
+        if not free:
+            return {}
+        some = slice(None, None, -(-len(self._data) // _MOST_ROWS))
+        points, layout = self._points(self.mean)[:, some], ParameterVector(free)
+        observed = Observed(self._observed.outcome[some], self._observed.exposure[some])
+
+        def expected(vector: Floats) -> Floats:
+            trial = {**values, **layout.values(vector, anp)}
+            return anp.sum(
+                anp.dot(_WEIGHTS, self._observation.log_density(points, trial, observed))
+            )
+
+        def objective(vector: Floats) -> tuple[float, Floats]:
+            value, gradient = autograd.value_and_grad(expected)(vector)
+            log_prior, pull = layout.log_prior(vector)
+            return value + log_prior, gradient + pull
+
+        gain, steps = -np.inf, layout.step_sizes(points.shape[1])
+        for point in climb(objective, layout.vector(values), steps, layout.reach):
+            if point.evaluations > 30 or (point.evaluations > 6 and point.gain - gain < 0.02):
+                break
+            gain = point.gain
+        return layout.values(point.x, np)
+
+    def _points(self, mean: Floats) -> Floats:
+        return (mean + _NODES * np.sqrt(self.variance))[:, self._data.group]
+
+    def _fitted(self, conditioned: Conditioned) -> Floats:
+        return conditioned.mean(ScaledRows.of(self._rows, conditioned.prior))[0]

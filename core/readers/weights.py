@@ -1,0 +1,38 @@
+"""Tables of weights from elsewhere: a column of features, and columns of numbers."""
+
+from __future__ import annotations
+
+import numpy as np
+import pandas as pd
+
+from gaugewise.core.errors import InputError
+from gaugewise.core.readers.formats import known_names
+from gaugewise.core.readers.numbers import floats, refuse, with_numbers
+from gaugewise.core.readers.sources import Source, load_table
+from gaugewise.core.readers.table import as_list, quoted
+
+_LABELS = {"order", "scale", "gauge", "pi"}
+_SPREADS = {"sd", "se", "std", "var", "variance", "lower", "upper", "sderror", "meanerror"}
+
+
+def read_weights(source: Source, decimal: str | None = None) -> tuple[pd.DataFrame, list[str]]:
+    """The weights, indexed by feature, and notes on the columns left out."""
+    table = load_table(source, known_names(["feature", "weight", "mean"]))
+    feature = table.require("feature")
+    keys = [key.replace("_", "") for key in table.keys]
+    if "log10scale" in keys:
+        raise InputError("These weights each have a scale of their own; write them without one.")
+    spreads = [name for name, key in zip(table.names, keys, strict=True) if key in _SPREADS]
+    columns = [
+        i for i, key in enumerate(keys) if key and key not in _LABELS | _SPREADS and i != feature
+    ]
+    if not columns:
+        raise InputError(f"The table has no column of weights. {table.listing}")
+    table = with_numbers(table, columns, [], decimal)
+    values = np.column_stack([floats(table, column) for column in columns])
+    for column, faulty in zip(columns, ~np.isfinite(values.T), strict=True):
+        if faulty.any():
+            refuse(table, column, faulty, "not a finite number.")
+    notes = [f"Left out {quoted(spreads)}: a spread cannot change gauge, only draws can."]
+    index = pd.Index(as_list(table.text(feature)), name="feature")
+    return pd.DataFrame(values, index, [table.names[i] for i in columns]), notes if spreads else []

@@ -1,0 +1,194 @@
+"""A weight prior, an optional curve and a likelihood, put together as one plain `pm.Model`."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+from numpy.typing import ArrayLike
+from pytensor.graph.traversal import ancestors
+
+from gaugewise.core.arrays import Floats
+from gaugewise.core.basis import Basis
+from gaugewise.core.curves import Curve
+from gaugewise.core.errors import InputError
+from gaugewise.core.families import Family, Parameter, as_family
+from gaugewise.core.families.base import Values
+from gaugewise.core.features import Features
+from gaugewise.core.gauges import Gauge
+from gaugewise.core.hyperparameters import MEAN_SPREAD
+from gaugewise.core.kernels import GradedKernel, Kernel
+from gaugewise.core.likelihoods import Gaussian, Likelihood
+from gaugewise.core.measurements import Measurements
+from gaugewise.core.observation import ModelParameters, Observation
+from gaugewise.core.prior import Prior
+from gaugewise.models.coordinates import Geometry, scaled_normal
+from gaugewise.models.description import ATTRIBUTE, Description, LatentTerm, random_parts
+from gaugewise.models.hyperpriors import hyperprior
+from gaugewise.models.kernel_prior import kernel_coefficients
+from gaugewise.models.likelihoods import observe
+from gaugewise.models.limits import require_samplable, stored_order
+from gaugewise.models.linear import Tensor, at_rows, at_sequences, given
+from gaugewise.models.sparse_prior import sparse_interactions
+
+_GAUSSIAN = Gaussian()
+
+
+@dataclass(frozen=True, eq=False)
+class Start:
+    """A rough solution. It places the chains and scales their steps, and leaves the model as is."""
+
+    values: Values
+    latent: Floats | None = None
+    """At each row."""
+    information: Floats | None = None
+
+
+def regression(
+    data: Measurements,
+    kernel: str | Family | Kernel = "additive",
+    likelihood: Likelihood | None = _GAUSSIAN,
+    curve: Curve | None = None,
+    *,
+    interactions: str | None = None,
+    gauge: Gauge | None = None,
+    fix: Mapping[str, ArrayLike] | None = None,
+    priors: Mapping[str, Parameter] | None = None,
+    start: Start | None = None,
+) -> pm.Model:
+    """latent ~ GP(mean, kernel), response = curve(latent), and y ~ likelihood(response).
+
+    Every parameter that is not in `fix` gets a prior, which follows the data's scale unless
+    `priors` replaces it. `interactions`, `laplace` or `horseshoe`, adds sparse pairwise terms.
+    `gauge` is that of the variable `weights`; any other can be asked for after sampling.
+    With `likelihood=None`, add your own on `model["latent"]`.
+    """
+    observation = Observation(likelihood or _GAUSSIAN, curve)
+    rough, fix, priors = observation.rough_latent(data), dict(fix or {}), dict(priors or {})
+    own = observation.parameters(data) if likelihood is not None else {}
+    if observation.standardises:
+        fix.setdefault("mean", 0.0)
+    parameters = ModelParameters(as_family(kernel), rough, fix, own, priors)
+    if unknown := set(priors) - {*parameters.parameters, "mean"}:
+        raise InputError(f"There is no parameter {unknown.pop()!r} to give a prior to.")
+    start = start or Start({})
+    initial = {**parameters.typical(), **start.values, **parameters.fixed}
+    reference = parameters.family.kernel(initial, data.library)
+    require_samplable(reference, data.library)
+    information = _information(observation, data, rough, initial, start)
+    spread = MEAN_SPREAD * rough.y_scale
+    mean_prior = priors.get("mean", Parameter("identity", float(rough.y.mean()), (spread,)))
+    prior = Prior(
+        reference,
+        float(initial.get("noise_var", 0.0)),
+        float(initial.get("y_var_scale", 0.0)),
+        float(parameters.fixed.get("mean", mean_prior.centre)),
+        0.0 if "mean" in parameters.fixed else mean_prior.spreads[0] ** 2,
+    )
+
+    with pm.Model(coords={"row": np.arange(len(data))}) as model:
+        values = {n: given(f"{n}_fixed", v) for n, v in parameters.fixed.items() if n != "mean"}
+        if not parameters.fixed.get("y_var_scale", 1):
+            del values["y_var_scale"]
+        for name, parameter in parameters.free.items():
+            values[name] = hyperprior(name, parameter, initial[name], data)
+        mean = mean_variable(prior, min(rough.y_scale, spread / MEAN_SPREAD))
+        guess = None if start.latent is None else start.latent - prior.mean
+        terms, zs = _kernel_terms(parameters, values, prior, information, guess, mean)
+        if interactions:
+            term, z = sparse_interactions(interactions, data.library, rough.y_scale, len(data))
+            terms, zs = [*terms, term], [*zs, z]
+            # Only the kernel's reach matters here: it says which coefficients can be non-zero.
+            pairwise = GradedKernel.variance_components(data.space, [0, 0, rough.y_scale**2])
+            prior = replace(prior, kernel=reference + pairwise)
+        description = Description(
+            data,
+            prior,
+            gauge or Gauge.supported_by(data.library),
+            tuple(terms),
+            None if likelihood is None else observation,
+            parameters.family.name,
+            parameters.fixed,
+            tuple(parameters.free),
+            interactions=interactions,
+        )
+        finish(description, zs, mean, values)
+    return model
+
+
+def mean_variable(prior: Prior, step: float) -> Tensor | None:
+    """The mean, less the centre of its prior; None if it is fixed."""
+    if prior.mean_var == 0:
+        return None
+    centre, spread = given("mean_centre", prior.mean), given("mean_spread", prior.mean_var**0.5)
+    deviation = scaled_normal("mean", 0.0, spread, 0.0, min(step, prior.mean_var**0.5))
+    pm.Deterministic("mean", centre + deviation)
+    return deviation
+
+
+def finish(
+    description: Description, zs: Sequence[Tensor], mean: Tensor | None, values: Values
+) -> None:
+    """Add the latent, the weights and the likelihood to the current model, and describe it."""
+    model, data, observation = pm.modelcontext(None), description.data, description.observation
+    pairs = list(zip(description.terms, zs, strict=True))
+    repeats = len(data.distinct) < len(data)
+    codes = data.distinct if repeats else data.codes
+    latent = sum(at_sequences(t.variable, t.expansion, data.space, z, codes) for t, z in pairs)
+    constant = given("mean_offset", description.prior.mean) + (0.0 if mean is None else mean)
+    scale: Tensor = 1.0
+    if observation is not None and observation.standardises:
+        scale = pm.Deterministic("latent_scale", 1 / pt.std(latent))
+        constant = pm.Deterministic("latent_shift", -scale * pt.mean(latent))
+        description = replace(description, prior=replace(description.prior, mean_var=1.0))
+    latent = constant + scale * latent
+    latent = latent[given("repeats", data.group)] if repeats else latent
+    pm.Deterministic("latent", latent, dims="row")
+
+    gauge = description.gauge.on(data.library)
+    features = Features.up_to(data.space, gauge.listed, stored_order(gauge, 2000))
+    rows = features.rows(gauge)
+    parts = [at_rows(term.expansion, z, rows) for term, z in pairs]
+    if all(part is not None for part in parts):
+        model.add_coord("feature", features.labels)
+        weights = scale * sum(parts) + constant * rows.product(rows.sums)
+        pm.Deterministic("weights", weights, dims="feature")
+    if observation is not None:
+        response = observation.response(latent, values, pt)
+        observe(observation.likelihood, response, values, observation.likelihood.read(data))
+    setattr(model, ATTRIBUTE, replace(description, own_variables=random_parts(model)))
+
+
+def _kernel_terms(
+    parameters: ModelParameters,
+    values: Values,
+    prior: Prior,
+    information: Floats,
+    guess: Floats | None,
+    mean: Tensor | None,
+) -> tuple[list[LatentTerm], list[Tensor]]:
+    data, random = parameters.data, set(pm.modelcontext(None).free_RVs)
+    arrays = parameters.family.term_arrays(values, data.library, pt)
+    terms, zs = [], []
+    for index, (kernel, own) in enumerate(zip(prior.kernel.terms, arrays, strict=True)):
+        basis = Basis.of(kernel, data.library.counts > 0)
+        geometry = Geometry.of(basis, data.codes, information, None if index else guess)
+        sampled = [array if random & set(ancestors([array])) else None for array in own]
+        name = "coefficients" if len(arrays) == 1 else f"coefficients_{index + 1}"
+        term, z = kernel_coefficients(name, basis, sampled, geometry, None if index else mean)
+        terms.append(replace(term, origin=prior.mean))
+        zs.append(z)
+    return terms, zs
+
+
+def _information(
+    observation: Observation, data: Measurements, rough: Measurements, values: Values, start: Start
+) -> Floats:
+    if start.information is not None:
+        return start.information
+    values = {"noise_var": 0.1 * rough.y_scale**2, **values}
+    latent = rough.y if start.latent is None else start.latent
+    return observation.information(latent, values, observation.likelihood.read(data))
