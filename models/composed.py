@@ -25,7 +25,7 @@ from gaugewise.core.likelihoods import Gaussian, Likelihood
 from gaugewise.core.measurements import Measurements
 from gaugewise.core.observation import ModelParameters, Observation
 from gaugewise.core.prior import Prior
-from gaugewise.models.coordinates import Geometry, scaled_normal
+from gaugewise.models.coordinates import Hints
 from gaugewise.models.description import ATTRIBUTE, Description, LatentTerm, random_parts
 from gaugewise.models.hyperpriors import hyperprior
 from gaugewise.models.kernel_prior import kernel_coefficients
@@ -90,14 +90,14 @@ def regression(
     )
 
     with pm.Model(coords={"row": np.arange(len(data))}) as model:
-        values = {n: given(f"{n}_fixed", v) for n, v in parameters.fixed.items() if n != "mean"}
+        values = {n: given(v) for n, v in parameters.fixed.items() if n != "mean"}
         if not parameters.fixed.get("y_var_scale", 1):
             del values["y_var_scale"]
         for name, parameter in parameters.free.items():
             values[name] = hyperprior(name, parameter, initial[name], data)
-        mean = mean_variable(prior, min(rough.y_scale, spread / MEAN_SPREAD))
         guess = None if start.latent is None else start.latent - prior.mean
-        terms, zs = _kernel_terms(parameters, values, prior, information, guess, mean)
+        hints = Hints(data.codes, information, guess, rough.y_scale)
+        terms, zs, mean = _kernel_terms(parameters, values, prior, hints)
         if interactions:
             term, z = sparse_interactions(interactions, data.library, rough.y_scale, len(data))
             terms, zs = [*terms, term], [*zs, z]
@@ -119,16 +119,6 @@ def regression(
     return model
 
 
-def mean_variable(prior: Prior, step: float) -> Tensor | None:
-    """The mean, less the centre of its prior; None if it is fixed."""
-    if prior.mean_var == 0:
-        return None
-    centre, spread = given("mean_centre", prior.mean), given("mean_spread", prior.mean_var**0.5)
-    deviation = scaled_normal("mean", 0.0, spread, 0.0, min(step, prior.mean_var**0.5))
-    pm.Deterministic("mean", centre + deviation)
-    return deviation
-
-
 def finish(
     description: Description, zs: Sequence[Tensor], mean: Tensor | None, values: Values
 ) -> None:
@@ -137,15 +127,17 @@ def finish(
     pairs = list(zip(description.terms, zs, strict=True))
     repeats = len(data.distinct) < len(data)
     codes = data.distinct if repeats else data.codes
-    latent = sum(at_sequences(t.variable, t.expansion, data.space, z, codes) for t, z in pairs)
-    constant = given("mean_offset", description.prior.mean) + (0.0 if mean is None else mean)
+    latent = sum(at_sequences(t.expansion, data.space, z, codes) for t, z in pairs)
+    constant = given(description.prior.mean)
+    if mean is not None:
+        constant = pm.Deterministic("mean", constant + mean)
     scale: Tensor = 1.0
     if observation is not None and observation.standardises:
         scale = pm.Deterministic("latent_scale", 1 / pt.std(latent))
         constant = pm.Deterministic("latent_shift", -scale * pt.mean(latent))
         description = replace(description, prior=replace(description.prior, mean_var=1.0))
     latent = constant + scale * latent
-    latent = latent[given("repeats", data.group)] if repeats else latent
+    latent = latent[given(data.group)] if repeats else latent
     pm.Deterministic("latent", latent, dims="row")
 
     gauge = description.gauge.on(data.library)
@@ -163,25 +155,22 @@ def finish(
 
 
 def _kernel_terms(
-    parameters: ModelParameters,
-    values: Values,
-    prior: Prior,
-    information: Floats,
-    guess: Floats | None,
-    mean: Tensor | None,
-) -> tuple[list[LatentTerm], list[Tensor]]:
-    data, random = parameters.data, set(pm.modelcontext(None).free_RVs)
-    arrays = parameters.family.term_arrays(values, data.library, pt)
-    terms, zs = [], []
+    parameters: ModelParameters, values: Values, prior: Prior, hints: Hints
+) -> tuple[list[LatentTerm], list[Tensor], Tensor | None]:
+    """Each term of the kernel. The first brings the mean with it."""
+    library, random = parameters.data.library, set(pm.modelcontext(None).free_RVs)
+    arrays = parameters.family.term_arrays(values, library, pt)
+    terms, zs, means, mean_sd = [], [], [], prior.mean_var**0.5
     for index, (kernel, own) in enumerate(zip(prior.kernel.terms, arrays, strict=True)):
-        basis = Basis.of(kernel, data.library.counts > 0)
-        geometry = Geometry.of(basis, data.codes, information, None if index else guess)
+        basis = Basis.of(kernel, library.counts > 0)
         sampled = [array if random & set(ancestors([array])) else None for array in own]
         name = "coefficients" if len(arrays) == 1 else f"coefficients_{index + 1}"
-        term, z = kernel_coefficients(name, basis, sampled, geometry, None if index else mean)
+        term, z, mean = kernel_coefficients(name, basis, sampled, hints, mean_sd)
         terms.append(replace(term, origin=prior.mean))
         zs.append(z)
-    return terms, zs
+        means.append(mean)
+        hints, mean_sd = replace(hints, latent=None), 0.0
+    return terms, zs, means[0]
 
 
 def _information(

@@ -6,10 +6,12 @@ from dataclasses import dataclass
 
 import numpy as np
 import pymc as pm
+import pytensor.tensor as pt
 import scipy.linalg
+from pymc.logprob.transforms import Transform
 
 from gaugewise.core.arrays import Codes, Floats
-from gaugewise.core.basis import Basis, grid_size
+from gaugewise.core.basis import Basis
 from gaugewise.core.expansion import BLOCK
 from gaugewise.core.rows import Rows
 from gaugewise.core.threads import slices
@@ -28,11 +30,46 @@ def scaled_normal(
     dims: tuple[str, ...] = (),
 ) -> Tensor:
     """A normal variable, sampled as u in start + step * u, so that u starts near 0 with sd near 1."""
-    origin, unit = given(f"{name}_start", start), given(f"{name}_step", step)
+    origin, unit = given(start), given(step)
     u = pm.Normal(
         f"{name}_scaled", (centre - origin) / unit, sd / unit, dims=dims, shape=np.shape(start)
     )
     return origin + unit * u
+
+
+class Metric(Transform):
+    """A dense mass matrix for one vector, whose own density is evaluated unchanged.
+
+    One-hot weights overlap so much that a learned diagonal or low-rank one takes many minutes.
+    """
+
+    name = "metric"
+    ndim_supp = 1
+
+    def __init__(self, precision: Floats) -> None:
+        self._root = scipy.linalg.cholesky(precision)
+        self._inverse = scipy.linalg.solve_triangular(self._root, np.eye(len(precision)))
+
+    def forward(self, value: Tensor, *inputs: Tensor) -> Tensor:
+        return pt.dot(value, self._root.T)
+
+    def backward(self, value: Tensor, *inputs: Tensor) -> Tensor:
+        return pt.dot(value, self._inverse.T)
+
+    def log_jac_det(self, value: Tensor, *inputs: Tensor) -> Tensor:
+        return pt.zeros(value.shape[:-1]) - np.log(np.diagonal(self._root)).sum()
+
+
+@dataclass(frozen=True, eq=False)
+class Hints:
+    """What is roughly known about the latent before sampling."""
+
+    codes: Codes
+    information: Floats
+    """Each row's, about the latent there."""
+    latent: Floats | None
+    """At each row, less the mean."""
+    scale: float
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,28 +79,36 @@ class Geometry:
     start: Floats
     step: Floats
     """A vector of sds, or an upper triangular root of the covariance."""
+    prior_share: Floats
+    """How much of each coefficient's prior variance the data leave."""
 
     @classmethod
-    def of(cls, basis: Basis, codes: Codes, information: Floats, guess: Floats | None) -> Geometry:
-        """From each sequence's information about the latent and, if known, the latent there."""
+    def of(cls, basis: Basis, hints: Hints, constant_sd: float = 0.0) -> Geometry:
+        """`constant_sd` is added, in quadrature, to the prior sd of the first coefficient."""
+        prior, start = np.ones(basis.size), np.zeros(basis.size)
+        prior[0] = 1 / (1 + constant_sd**2)
+        is_dense = basis.words is not None and basis.size <= DENSE_LIMIT
+        precision = np.diag(prior) if is_dense else prior.copy()
         if basis.words is None:
-            cells = basis.cells(codes)
-            weights = np.bincount(cells, information, grid_size(basis.letters))
-            return cls(np.zeros(basis.size), (1 + basis.grid_information(weights)) ** -0.5)
-        rows, is_dense = Rows.sequences(basis.kernel.space, codes), basis.size <= DENSE_LIMIT
-        precision = np.eye(basis.size) if is_dense else np.ones(basis.size)
-        pull = np.zeros(basis.size)
-        for part in slices(len(codes), BLOCK // basis.size):
-            scaled = basis.loadings(rows[part]) * np.sqrt(information[part, None])
-            precision += scaled.T @ scaled if is_dense else np.square(scaled).sum(axis=0)
-            if guess is not None:
-                pull += (guess[part] * np.sqrt(information[part])) @ scaled
-        if not is_dense:
-            return cls(np.zeros(basis.size), precision**-0.5)
-        root = scipy.linalg.solve_triangular(scipy.linalg.cholesky(precision), np.eye(basis.size))
-        return cls(root @ (root.T @ pull), root)
-
-    @property
-    def prior_share(self) -> Floats:
-        """How much of each coefficient's prior variance the data leave."""
-        return self.step**2 if self.step.ndim == 1 else np.square(self.step).sum(axis=1)
+            weights = np.bincount(basis.cells(hints.codes), hints.information, basis.size)
+            precision += basis.grid_information(weights)
+        else:
+            rows, roots = (
+                Rows.sequences(basis.kernel.space, hints.codes),
+                np.sqrt(hints.information),
+            )
+            for part in slices(len(rows), BLOCK // basis.size):
+                scaled = basis.loadings(rows[part]) * roots[part, None]
+                precision += scaled.T @ scaled if is_dense else np.square(scaled).sum(axis=0)
+                if is_dense and hints.latent is not None:
+                    start += (hints.latent[part] * roots[part]) @ scaled
+        if is_dense:
+            step = scipy.linalg.solve_triangular(
+                scipy.linalg.cholesky(precision), np.eye(basis.size)
+            )
+            start, variance = step @ (step.T @ start), np.square(step).sum(axis=1)
+        else:
+            step, variance = precision**-0.5, 1 / precision
+        share = variance.copy()
+        share[0] *= not constant_sd
+        return cls(start, step, share)

@@ -6,7 +6,6 @@ import math
 
 import numpy as np
 import pymc as pm
-import scipy.linalg
 
 from gaugewise.core.errors import InputError
 from gaugewise.core.expansion import Expansion
@@ -16,7 +15,9 @@ from gaugewise.core.measurements import Measurements
 from gaugewise.core.observation import Observation
 from gaugewise.core.prior import Prior
 from gaugewise.core.regularizers import Regularizer
-from gaugewise.models.composed import Start, finish, mean_variable, regression
+from gaugewise.core.rows import Rows
+from gaugewise.models.composed import Start, finish, regression
+from gaugewise.models.coordinates import Metric, scaled_normal
 from gaugewise.models.description import Description, LatentTerm
 from gaugewise.models.limits import require_centred
 from gaugewise.models.linear import given
@@ -59,17 +60,21 @@ def _centred(data: Measurements, prior: Prior, gauge: Gauge, noise: dict[str, fl
     rows = features.rows(site_gauge)
     ones = rows.product(rows.sums)  # The gauge's weights of the function that is 1 everywhere.
     precision = regularizer.dense()
-    root = scipy.linalg.cholesky(scipy.linalg.inv(precision, assume_a="pos"), lower=True)
+    expansion = Expansion.one_hot(space, features.words)
+    design = expansion.loadings(Rows.sequences(space, data.distinct))
+    information = np.bincount(data.group, 1 / prior.noise(data))
+    metric = Metric(precision + design.T @ (information[:, None] * design))
     with pm.Model(coords={"row": np.arange(len(data)), "all_features": features.labels}) as model:
-        mean = mean_variable(prior, data.y_scale)
+        spread = math.sqrt(prior.mean_var)
+        mean = (
+            scaled_normal("mean", 0.0, spread, 0.0, min(spread, data.y_scale)) if spread else None
+        )
         centre = (prior.mean + (0.0 if mean is None else mean)) * ones
-        w = pm.MvNormal("w", centre, chol=root, dims="all_features")
-        term = LatentTerm("w", Expansion.one_hot(space, features.words), ones)
+        w = pm.MvNormal("w", centre, tau=precision, dims="all_features", transform=metric)
+        term = LatentTerm("w", expansion, ones)
         fixed = {name: np.array(value) for name, value in noise.items()}
         description = Description(
             data, prior, gauge, (term,), Observation(), fixed=fixed, form="centred"
         )
-        finish(
-            description, [w - centre], mean, {n: given(f"{n}_fixed", v) for n, v in fixed.items()}
-        )
+        finish(description, [w - centre], mean, {n: given(v) for n, v in fixed.items()})
     return model

@@ -28,12 +28,12 @@ def hyperprior(name: str, parameter: Parameter, start: Floats, data: Measurement
         step = parameter.guess_sd(len(data)) if is_last else np.full(shape[:depth], spread / 4)
         above, sd = (
             pt.shape_padright(level, depth - level.ndim),
-            given(f"{label}_sd", float(spread)),
+            given(float(spread)),
         )
         start = deviation.mean(axis=tuple(range(depth, len(shape))))
         level = scaled_normal(label, above, sd, start, step, dims[:depth])
-    lower = given(f"{name}_lower", np.asarray(parameter.lower, float))
-    natural = parameter.constrain(given(f"{name}_centre", parameter.centre) + level, pt, lower)
+    lower = given(np.asarray(parameter.lower, float))
+    natural = parameter.constrain(given(parameter.centre) + level, pt, lower)
     return pm.Deterministic(name, natural, dims=dims)
 
 

@@ -22,7 +22,7 @@ from gaugewise.core.arrays import Floats
 from gaugewise.core.basis import Basis
 from gaugewise.core.kernels import InteractionKernel, ProductKernel
 from gaugewise.core.kronecker import Kronecker
-from gaugewise.models.coordinates import Geometry
+from gaugewise.models.coordinates import Geometry, Hints, scaled_normal
 from gaugewise.models.description import LatentTerm
 from gaugewise.models.linear import Tensor, given, kronecker
 
@@ -30,63 +30,77 @@ _LOG_ROOT_2_PI = 0.5 * np.log(2 * np.pi)
 
 
 def kernel_coefficients(
-    name: str,
-    basis: Basis,
-    arrays: Sequence[Tensor | None],
-    geometry: Geometry,
-    mean: Tensor | None,
-) -> tuple[LatentTerm, Tensor]:
-    """Add one term's coefficients to the current model. Return the term, and z for its expansion.
+    name: str, basis: Basis, arrays: Sequence[Tensor | None], hints: Hints, mean_sd: float
+) -> tuple[LatentTerm, Tensor, Tensor | None]:
+    """Add one term's coefficients to the current model, with the mean if `mean_sd` is not 0.
 
     `arrays` are the kernel's, as graphs where they are sampled and None where they are the
-    basis's own. The data fix only the sum of the mean and the term's constant, so the variable
-    is that sum, centred on `mean`.
+    basis's own. Returns the term, z for its expansion, and the mean less its prior's centre.
+
+    The data fix only the sum of the mean and the term's constant, so that sum is what is sampled.
     """
     dim, scaled = f"{name}_index", f"{name}_scaled"
     pm.modelcontext(None).add_coord(dim, np.arange(basis.size))
     options = {"dims": dim, "shape": basis.size}
-    shear = np.zeros(basis.size) if mean is None else basis.constant * (1 - geometry.prior_share)
-    centre = pt.zeros(basis.size) if mean is None else mean * given(f"{name}_shear", shear)
-    step = given(f"{name}_step", geometry.step)
     varies = any(array is not None for array in arrays)
-    if not varies and step.ndim == 1:
-        u = pm.Normal(scaled, centre / step, 1 / step, **options)
-        return LatentTerm(scaled, basis, shear, gain=geometry.step), step * u - centre
-
     sd, unit_roots = pt.ones(basis.size), None
     if varies and arrays[0] is not None:
-        sd = sd * _relative_sd(name, basis, arrays[0])
+        sd = sd * _relative_sd(basis, arrays[0])
     if varies and len(arrays) == 2 and arrays[1] is not None:
-        diagonal, unit_roots = _factor_roots(name, basis, arrays[1])
+        diagonal, unit_roots = _factor_roots(basis, arrays[1])
         sd = sd * diagonal
-    stretch = sd ** given(f"{name}_power", geometry.prior_share) if varies else sd
+
+    # When the constant is one coefficient, the mean is integrated into it and drawn given it.
+    folded = mean_sd * basis.constant[0] if isinstance(basis.kernel, InteractionKernel) else 0.0
+    geometry = Geometry.of(basis, hints, folded)
+    shear, mean, centre, own = np.zeros(basis.size), None, pt.zeros(basis.size), sd[0]
+    if folded:
+        shear[0] = basis.constant[0]
+        sd = pt.set_subtensor(sd[0], pt.sqrt(own**2 + given(folded**2)))
+    elif mean_sd:
+        shear = basis.constant * (1 - geometry.prior_share)
+        mean = scaled_normal("mean", 0.0, given(mean_sd), 0.0, min(mean_sd, hints.scale))
+        centre = mean * given(shear)
+
+    step, term = given(geometry.step), LatentTerm(name, basis, shear)
+    stretch = sd ** given(geometry.prior_share) if varies else 1.0
     if step.ndim == 2:
-        start = given(f"{name}_start", geometry.start)
+        start = given(geometry.start)
         u = _rotated_normal(scaled, centre / stretch - start, sd / stretch, step, options)
-        z = stretch * (start + pt.dot(step, u))
+        total = stretch * (start + pt.dot(step, u))
+    elif unit_roots is None:
+        unit = stretch * step
+        total = unit * pm.Normal(scaled, centre / unit, sd / unit, **options)
     else:
         unit = stretch * step
-        if unit_roots is None:
-            u = pm.Normal(scaled, centre / unit, sd / unit, **options)
-        else:
-            u = _kronecker_normal(scaled, basis, centre / unit, sd / unit, unit_roots, options)
-        z = unit * u
-    return LatentTerm(name, basis, shear), pm.Deterministic(name, z, dims=dim) - centre
+        total = unit * _kronecker_normal(
+            scaled, basis, centre / unit, sd / unit, unit_roots, options
+        )
+    if varies or step.ndim == 2:
+        pm.Deterministic(name, total, dims=dim)
+    else:  # Storing a second copy of each draw would double the memory.
+        term = LatentTerm(scaled, basis, shear, gain=geometry.step)
+    if not folded:
+        return term, total - centre, mean
+    mean = (
+        given(mean_sd) * (given(folded) * total[0] / sd[0] + own * pm.Normal("mean_scaled")) / sd[0]
+    )
+    return term, pt.inc_subtensor(total[0], -mean * given(shear[0])), mean
 
 
-def _relative_sd(name: str, basis: Basis, variances: Tensor) -> Tensor:
+def _relative_sd(basis: Basis, variances: Tensor) -> Tensor:
     """The coefficients' prior sd, as a multiple of that under the basis's own kernel."""
     if isinstance(basis.kernel, ProductKernel):
-        return pt.sqrt(variances / given(f"{name}_variance", basis.kernel.variance))
+        return pt.sqrt(variances / given(basis.kernel.variance))
     assert isinstance(basis.kernel, InteractionKernel)
     rows, of_word = basis.dual_by_sites
     components = basis.kernel.components(rows)
     components /= (components @ basis.kernel.variances)[:, None]
-    sds = pt.sqrt(pt.dot(given(f"{name}_components", components), variances))
-    return sds[given(f"{name}_sets", of_word)]
+    sds = pt.sqrt(pt.dot(given(components), variances))
+    return sds[given(of_word)]
 
 
-def _factor_roots(name: str, basis: Basis, factors: Tensor) -> tuple[Tensor, Tensor]:
+def _factor_roots(basis: Basis, factors: Tensor) -> tuple[Tensor, Tensor]:
     """Cholesky factors of sampled site matrices in the fixed basis, split into the diagonal of
     their product and unit triangles. Eigenvectors would give NaN gradients where values repeat."""
     whiten, padding = np.zeros_like(basis.duals), np.zeros_like(basis.duals)
@@ -94,7 +108,7 @@ def _factor_roots(name: str, basis: Basis, factors: Tensor) -> tuple[Tensor, Ten
         size = len(eigenvalues)
         whiten[site, :size] = basis.duals[site, :size] / np.sqrt(eigenvalues[:, None])
         padding[site, size:, size:] = np.eye(whiten.shape[1] - size)
-    change = given(f"{name}_whiten", whiten)
+    change = given(whiten)
     roots = pt.linalg.cholesky(change @ factors @ change.mT + padding, on_error="nan")
     diagonals = (roots * np.eye(whiten.shape[1])).sum(axis=2)
     constant = pt.exp((pt.log(diagonals[:, 0]) * (np.array(basis.shape) == 1)).sum())

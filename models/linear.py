@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+import pymc as pm
 import pytensor
 import pytensor.tensor as pt
 from numpy.typing import ArrayLike
@@ -24,10 +25,23 @@ _SMALL_DESIGN = 200_000
 _LARGEST_DETERMINISTIC = 4_000_000
 
 
-def given(name: str, value: ArrayLike) -> Tensor:
-    """An array that a compiled model can swap for another of its shape, with no new compilation."""
-    array = np.array(value, order="C")
-    return pytensor.shared(array, name=name, shape=array.shape)
+def given(value: ArrayLike) -> Tensor:
+    """Numbers that a compiled model can swap for others of their shape, with no new compilation.
+
+    They are slices of one shared vector for each type, since the time that nutpie takes to compile
+    grows with the square of the number of shared variables.
+    """
+    array, model = np.asarray(value), pm.modelcontext(None)
+    name, dtype = ("indices", "int64") if array.dtype.kind == "i" else ("numbers", "float64")
+    packs = model.__dict__.setdefault("gaugewise_packs", {})
+    if name not in packs:
+        packs[name] = pytensor.shared(np.zeros(0, dtype), name=f"gaugewise_{name}")
+    pack, start = packs[name], len(earlier := packs[name].get_value(borrow=True))
+    pack.set_value(np.concatenate([earlier, array.ravel()]), borrow=True)
+    if array.ndim == 0:
+        return pack[start]
+    part = pt.specify_shape(pack[start : start + array.size], array.size)
+    return part.reshape(array.shape) if array.ndim > 1 else part
 
 
 def kronecker(factors: Sequence[Tensor], vector: Tensor) -> Tensor:
@@ -37,22 +51,20 @@ def kronecker(factors: Sequence[Tensor], vector: Tensor) -> Tensor:
     return vector.ravel()
 
 
-def at_sequences(name: str, expansion: Expansion, space: Space, z: Tensor, codes: Codes) -> Tensor:
+def at_sequences(expansion: Expansion, space: Space, z: Tensor, codes: Codes) -> Tensor:
     """The function at sequences of the covered letters."""
     if isinstance(expansion, Basis) and expansion.words is None:
         merged = merge_factors(expansion.site_vectors)
-        factors = [given(f"{name}_factor_{index}", f) for index, f in enumerate(merged)]
-        on_grid = kronecker(factors, given(f"{name}_sd", expansion.sd) * z)
-        return on_grid[given(f"{name}_cells", expansion.cells(codes))]
+        factors = [given(factor) for factor in merged]
+        on_grid = kronecker(factors, given(expansion.sd) * z)
+        return on_grid[given(expansion.cells(codes))]
     if len(codes) * expansion.size <= _SMALL_DESIGN:
-        return pt.dot(given(f"{name}_design", expansion.loadings(Rows.sequences(space, codes))), z)
+        return pt.dot(given(expansion.loadings(Rows.sequences(space, codes))), z)
     assert expansion.words is not None
-    scaled = pt.concatenate([given(f"{name}_sd", expansion.sd) * z, pt.zeros(1)])
+    scaled = pt.concatenate([given(expansion.sd) * z, pt.zeros(1)])
     orders = np.count_nonzero(expansion.words, axis=1)
     terms = [
-        _one_order(
-            f"{name}_order_{order}", expansion, scaled, np.flatnonzero(orders == order), codes
-        )
+        _one_order(expansion, scaled, np.flatnonzero(orders == order), codes)
         for order in np.unique(orders[orders > 0])
     ]
     return sum(terms, scaled[np.flatnonzero(orders == 0)].sum() + pt.zeros(len(codes)))
@@ -75,9 +87,7 @@ def at_rows(expansion: Expansion, z: Tensor, rows: Rows) -> Tensor | None:
     return kronecker([pt.constant(t) for t in merge_factors(tables)], expansion.sd * z)[cells]
 
 
-def _one_order(
-    name: str, expansion: Expansion, scaled: Tensor, which: np.ndarray, codes: Codes
-) -> Tensor:
+def _one_order(expansion: Expansion, scaled: Tensor, which: np.ndarray, codes: Codes) -> Tensor:
     """One order's part of the function: turn its coefficients into a table for each set of sites,
     then add up the entries that each sequence picks."""
     assert expansion.words is not None
@@ -92,11 +102,11 @@ def _one_order(
     )
     slots = np.full((len(sets), *[columns] * order), expansion.size)
     slots[(of_word, *(np.take_along_axis(words, members, axis=1).T - 1))] = which
-    tables = scaled[given(f"{name}_slots", slots.ravel())]
+    tables = scaled[given(slots.ravel())]
     for axis in range(order):
         vectors: Floats = expansion.vectors[sets[:, axis], :, 1 : columns + 1].transpose(0, 2, 1)
         tables = tables.reshape((len(sets), columns, -1, 1))
-        tables = (tables * given(f"{name}_vectors_{axis}", vectors[:, :, None, :])).sum(axis=1)
+        tables = (tables * given(vectors[:, :, None, :])).sum(axis=1)
     consensus = np.array([np.bincount(column).argmax() for column in codes.T])
     powers = width ** np.arange(order)[::-1]
     offsets = width**order * np.arange(len(sets))
@@ -106,7 +116,7 @@ def _one_order(
     changed = picks != usual
     needed = np.argsort(~changed, axis=1, kind="stable")[:, : max(1, changed.sum(axis=1).max())]
     picks = np.take_along_axis(picks, needed, axis=1)
-    at_consensus = tables.ravel()[given(f"{name}_consensus", usual)]
+    at_consensus = tables.ravel()[given(usual)]
     relative = (tables.reshape((len(sets), -1)) - at_consensus[:, None]).ravel()
-    picked = relative[given(f"{name}_picks", picks.T.ravel())].reshape(picks.T.shape)
+    picked = relative[given(picks.T.ravel())].reshape(picks.T.shape)
     return at_consensus.sum() + picked.sum(axis=0)

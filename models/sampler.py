@@ -39,11 +39,9 @@ def draw_samples(
     description = description_of(model)
     graph = _Graph(model)
     size = sum(int(np.prod(shape)) for shape in graph.shapes)
-    is_plain = description.why_no_closed_form is None and description.form == "kronecker"
-    is_hard = description.form == "centred" or (
-        description.observation and description.observation.curve
-    )
-    adaptation = adaptation or ("low_rank" if is_hard and size <= _LOW_RANK_LIMIT else "diag")
+    is_plain = description.why_no_closed_form is None
+    is_curved = description.observation is not None and description.observation.curve is not None
+    adaptation = adaptation or ("low_rank" if is_curved and size <= _LOW_RANK_LIMIT else "diag")
     if tune is None:
         tune = 300 if is_plain else 800 if adaptation == "low_rank" else 500
     if chains is None:

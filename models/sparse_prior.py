@@ -38,14 +38,14 @@ def sparse_interactions(
     if not len(pairs):
         raise InputError("A sparse prior on interactions needs at least two sites that vary.")
     pm.modelcontext(None).add_coord("pair", pairs.labels)
-    unit = given("interaction_unit", scale)
+    unit = given(scale)
     if kind == "laplace":
         spread = pm.HalfNormal("interaction_scale", 0.25)
         values = spread * pm.Laplace("interaction_raw", 0, 1, dims="pair")
     else:
         # The global scale expects about one interaction for each site (Piironen and Vehtari 2017).
         expected = min(space.length, len(pairs) / 2)
-        typical = given("interaction_typical", expected / (len(pairs) - expected) / np.sqrt(n_rows))
+        typical = given(expected / (len(pairs) - expected) / np.sqrt(n_rows))
         overall = typical * pm.HalfCauchy("interaction_scale", 1)
         local = overall * pm.HalfCauchy("interaction_local", 1, dims="pair")
         slab = pm.InverseGamma("interaction_slab", 2, 2)
