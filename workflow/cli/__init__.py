@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from gaugewise.cli import fitting, questions
+from gaugewise.cli import contacts, fitting, pages, questions
 from gaugewise.core.errors import GaugewiseError
 
 
@@ -35,7 +35,8 @@ def main() -> None:
     """Gauge-fixed weights with uncertainty for sequence-to-function data."""
 
 
-for _module in (fitting, questions):
+for _module in (fitting, pages, questions):
     for _command in vars(_module).values():
         if isinstance(_command, click.Command):
             main.add_command(_command)
+main.add_command(contacts.contacts)

@@ -1,0 +1,1 @@
+"""Contact probabilities in closed form, from Potts couplings and a mixture prior."""

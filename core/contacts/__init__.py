@@ -1,0 +1,1 @@
+"""What both routes to a contact probability share: alignments, structures and the prior."""
