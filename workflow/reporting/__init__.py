@@ -1,0 +1,1 @@
+"""Self-contained HTML pages: the report of any fit, and the demo."""
