@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -34,7 +35,7 @@ LETTER_CLASSES = ("G", "P", "C", "AS", "FWY", "ILV", "DEKRQN")
 REACH = 8
 """How far along either sequence the features of a pair look."""
 
-type Map = NDArray[np.floating]
+type Map = NDArray[Any]
 
 
 class PairView:

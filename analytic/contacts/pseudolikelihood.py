@@ -154,6 +154,6 @@ def _finish_gradient(
                     through_fields = by_field * means[j, b] + mean * by_fields[j, b]
                     gradient[pair, a, b] += second_half[pair, a, b] + slope * w - through_fields
                     in_block += w * w
-            square += in_block
+            square += float(in_block)
             pair += 1
     return square

@@ -93,7 +93,7 @@ def learn_parameters(
     for fold in range(folds.max() + 1):
         others = [e for e, home in zip(examples, folds, strict=True) if home != fold]
         mixture, _ = _mixture(others, settings, rng)
-        for k in np.flatnonzero(folds == fold):
+        for k in np.flatnonzero(folds == fold).tolist():
             log_bayes[k] = log_bayes_factors(examples[k].evidence.statistics, mixture)
     mixture, monitor = _mixture(examples, settings, rng)
     distance_mixture, _ = _mixture(examples, settings, rng, by_distance=True)
@@ -237,7 +237,7 @@ def _calibrate(log_odds: Floats, contacts: Mask) -> Floats:
     def loss(x: Floats) -> tuple[float, Floats]:
         z, drift = design @ x, x - [1, 0]
         value = (np.logaddexp(0, z) - z * contacts).sum() + drift @ drift / 2
-        return value, design.T @ (sigmoid(z) - contacts) + drift
+        return float(value), design.T @ (sigmoid(z) - contacts) + drift
 
     return minimize(loss, [1.0, 0.0], jac=True, method="L-BFGS-B").x
 
