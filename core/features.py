@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import math
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from gaugewise.core.arrays import Codes, Ints, Mask
 from gaugewise.core.errors import InputError
@@ -38,7 +41,7 @@ class Features:
         order = space.length if max_order is None else min(max_order, space.length)
         each = _BYTES_PER_FEATURE + 4 * space.length
         counts = np.cumsum(np.array(count_by_order(letters.sum(axis=1), order), object))
-        fitting = sum(count * each <= memory_budget() for count in counts) - 1
+        fitting = int((counts * each <= memory_budget()).sum()) - 1
         require_memory(
             counts[-1] * each,
             f"Listing all {count_text(counts[-1])} coefficients of order {order} or less",
@@ -50,57 +53,95 @@ class Features:
     @classmethod
     def kronecker_order(cls, space: Space) -> Features:
         """Every feature of a small space, as in a tensor of weights: the first site is slowest."""
+        total = math.prod((space.sizes + 1).tolist())
+        require_memory(
+            4 * space.length * total,
+            f"Listing all {count_text(total)} weights",
+            "Ask for single entries, or for a low order.",
+        )
         return cls(space, Space([list(map(str, range(a + 1))) for a in space.sizes]).all_codes())
 
     @classmethod
     def parse(cls, space: Space, features: Iterable[Feature]) -> Features:
         """Features from their labels, in the order given."""
-        features = [features] if isinstance(features, str) else list(features)
-        # A CSV file has an apostrophe before a label that starts with a minus sign.
-        features = [f.removeprefix("'") if isinstance(f, str) else f for f in features]
-        names = "|".join(re.escape(str(position)) for position in space.positions)
-        between = re.compile(rf"\s+(?=(?:{names}|-?\d+)=)")
+        features = [features] if isinstance(features, str | Mapping) else list(features)
+        labels = label_array(features)
+        if any(" " in name for a in {*space.alphabets, map(str, space.positions)} for name in a):
+            names = "|".join(re.escape(str(position)) for position in space.positions)
+            between = re.compile(rf"\s+(?=(?:{names}|-?\d+)=)")
+            split = pa.array([between.split(label) for label in labels.to_pylist()])
+        else:
+            split = pc.utf8_split_whitespace(labels)
+        # Each distinct part, such as 3=A, is read once.
+        parts = split.flatten().dictionary_encode()
+        picks, owners = parts.indices.to_numpy(), pc.list_parent_indices(split).to_numpy()
+        meanings = np.zeros((len(parts.dictionary), 2), np.int16)
+        for number, part in enumerate(parts.dictionary.to_pylist()):
+            position, equals, letter = part.partition("=")
+            if equals and position and letter:
+                meanings[number] = (site := space.site(position)), space.code(site, letter) + 1
+                continue
+            for at in np.flatnonzero(picks == number):
+                if labels[owners[at]].as_py().lower() != CONSTANT:
+                    raise _unreadable(features[owners[at]])
+        sites, letters = meanings[picks].T
         words = np.zeros((len(features), space.length), np.int16)
-        for word, feature in zip(words, features, strict=True):
-            if not isinstance(feature, str):
-                pairs = list(feature.items())
-            elif feature.strip().lower() == CONSTANT:
-                pairs = []
-            else:
-                parts = [part.partition("=") for part in between.split(feature.strip())]
-                if not all(equals for _, equals, _ in parts):
-                    raise InputError(
-                        f"Cannot read the feature {feature!r}. Write constant, 3=A or 1=N 3=A."
-                    )
-                pairs = [(position, letter) for position, _, letter in parts]
-            for position, letter in pairs:
-                site = space.site(position)
-                if word[site]:
-                    raise InputError(f"The feature {feature!r} names position {position} twice.")
-                word[site] = space.code(site, letter) + 1
-        return cls(space, words)
+        words[owners, sites] = letters
+        parsed, named = cls(space, words), np.bincount(owners, letters > 0, len(words))
+        for at in np.flatnonzero(parsed.orders != named)[:1]:
+            twice = space.positions[np.bincount(sites[owners == at]).argmax()]
+            raise InputError(f"The feature {features[at]!r} names position {twice} twice.")
+        return parsed
 
     def __len__(self) -> int:
         return len(self.words)
 
     @cached_property
     def orders(self) -> Ints:
-        return np.count_nonzero(self.words, axis=1)
+        return np.bincount(self.places[0], minlength=len(self))
+
+    @cached_property
+    def places(self) -> tuple[Ints, Ints]:
+        """The feature and the site of each letter that is named, feature by feature."""
+        return np.divmod(np.flatnonzero(self.words != 0), self.space.length)
 
     @cached_property
     def labels(self) -> list[str]:
-        labels = np.full(len(self), "", object)
-        for position, alphabet, picks in zip(
-            self.space.positions, self.space.alphabets, self.words.T, strict=True
-        ):
-            named = np.flatnonzero(picks)
-            parts = np.array([f" {position}={letter}" for letter in alphabet], object)
-            labels[named] += parts[picks[named] - 1]
-        return [label[1:] or CONSTANT for label in labels]
+        space, (owners, sites) = self.space, self.places
+        names = [
+            f"{position}={letter}"
+            for position, alphabet in zip(space.positions, space.alphabets, strict=True)
+            for letter in alphabet
+        ]
+        picks = (np.cumsum(space.sizes) - space.sizes - 1)[sites] + self.words[owners, sites]
+        parts = pa.array(names, pa.large_string()).take(picks)
+        lists = pa.LargeListArray.from_arrays(np.r_[0, np.cumsum(self.orders)], parts)
+        joined = pc.binary_join(lists, pa.scalar(" ", pa.large_string()))
+        return pc.if_else(self.orders == 0, CONSTANT, joined).to_numpy(False).tolist()
 
     def rows(self, gauge: SiteGauge) -> Rows:
         """The rows that give these features' coefficients."""
         return Rows(gauge.tables, self.words)
+
+
+def label_array(features: list[Feature]) -> pa.Array:
+    """The features as trimmed text."""
+    if not set(map(type, features)) <= {str}:
+        features = list(map(_label, features))
+    # A CSV file has an apostrophe before a label that starts with a minus sign.
+    return pc.utf8_ltrim(pc.utf8_trim_whitespace(pa.array(features, pa.large_string())), "'")
+
+
+def _label(feature: Feature) -> str:
+    if isinstance(feature, Mapping):
+        return " ".join(f"{position}={letter}" for position, letter in feature.items()) or CONSTANT
+    if not isinstance(feature, str):
+        raise _unreadable(feature)
+    return str(feature)
+
+
+def _unreadable(feature: object) -> InputError:
+    return InputError(f"Cannot read the feature {feature!r}. Write constant, 3=A or 1=N 3=A.")
 
 
 def count_by_order(sizes: Ints, max_order: int) -> list[int]:

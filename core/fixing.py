@@ -11,18 +11,18 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from gaugewise.core.arrays import Codes, Floats, Ints
+from gaugewise.core.arrays import Floats, Ints, Mask
 from gaugewise.core.errors import InputError
 from gaugewise.core.gauges import Gauge, SiteGauge
 from gaugewise.core.space import Space
 
 
-def fix_all_order(space: Space, weights: ArrayLike, gauge: Gauge | SiteGauge) -> Floats:
+def fix_all_order(space: Space, weights: ArrayLike, gauge: Gauge | str | SiteGauge) -> Floats:
     """Fix a tensor with one axis a site, of size letters + 1, where index 0 is "any letter"."""
     tensor, shape = _finite(weights), tuple((space.sizes + 1).tolist())
     if tensor.shape[-space.length :] != shape:
         raise InputError(f"The weights' last axes must have shape {shape}, not {tensor.shape}.")
-    return _on(gauge, space).project(tensor)
+    return gauge_on(gauge, space).project(tensor)
 
 
 def fix_pairwise(
@@ -30,7 +30,7 @@ def fix_pairwise(
     constant: ArrayLike,
     fields: ArrayLike,
     couplings: ArrayLike,
-    gauge: Gauge | SiteGauge,
+    gauge: Gauge | str | SiteGauge,
 ) -> tuple[Floats, Floats, Floats]:
     """Fix a Potts-style model in a hierarchical gauge.
 
@@ -44,6 +44,8 @@ def fix_pairwise(
         1: Block(sites, _finite(fields)),
         2: Block(pairs, _finite(couplings)),
     }
+    if space.length < 2:
+        raise InputError("A pairwise model needs at least two sites.")
     fixed = fix_low_order(space, blocks, gauge)
     return fixed[0].values[..., 0], fixed[1].values, fixed[2].values
 
@@ -57,21 +59,19 @@ class Block:
     values: Floats
     """(..., sets, width, ..., width), with one axis of letters for each site of a set."""
 
-    @classmethod
-    def of_words(cls, words: Codes, values: Floats, width: int) -> Block:
-        """From words of one order, and values whose last axis runs over them."""
-        members = np.nonzero(words)[1].reshape(len(words), -1)
-        sets, which = np.unique(members, axis=0, return_inverse=True)
-        tensor = np.zeros((*values.shape[:-1], len(sets), *[width] * sets.shape[1]))
-        tensor[(..., which, *(np.take_along_axis(words, members, axis=1).T - 1))] = values
-        return cls(sets, tensor)
+    def among(self, letters: Mask) -> Mask:
+        """(sets, width, ..., width): which weights have only these letters."""
+        kept = np.ones(len(self.sets), bool)
+        for axis, sites in enumerate(self.sets.T):
+            kept = kept[..., None] & letters[sites].reshape(len(sites), *[1] * axis, -1)
+        return kept
 
 
 def fix_low_order(
-    space: Space, blocks: Mapping[int, Block], gauge: Gauge | SiteGauge
+    space: Space, blocks: Mapping[int, Block], gauge: Gauge | str | SiteGauge
 ) -> dict[int, Block]:
     """Fix a model of any sets of sites. In a hierarchical gauge, weight moves only to subsets."""
-    site_gauge = _on(gauge, space)
+    site_gauge = gauge_on(gauge, space)
     site_gauge.require_lambda_pi()
     if site_gauge.eta < 1:
         raise InputError(
@@ -91,6 +91,8 @@ def fix_low_order(
                 )
         fixed[order] = block = _summed(parts, len(lead))
         handed_down = [_centre(block, axis, site_gauge.pi, len(lead)) for axis in range(order)]
+        if not space.mask.all():
+            block.values[..., ~block.among(space.mask)] = 0.0
     return fixed
 
 
@@ -111,7 +113,7 @@ def _centre(block: Block, axis: int, pi: Floats, n_lead: int) -> Block:
 def _summed(parts: list[Block], n_lead: int) -> Block:
     """One new block with each set once, in sorted order."""
     every = np.concatenate([part.sets for part in parts])
-    sets, which = np.unique(every, axis=0, return_inverse=True)
+    sets, which = distinct_sets(every)
     if len(parts) == 1 and np.array_equal(sets, every):
         return Block(sets, np.array(parts[0].values, order="C"))
     order = np.argsort(which, kind="stable")
@@ -120,12 +122,27 @@ def _summed(parts: list[Block], n_lead: int) -> Block:
     return Block(sets, np.ascontiguousarray(np.add.reduceat(values, starts, axis=n_lead)))
 
 
-def _on(gauge: Gauge | SiteGauge, space: Space) -> SiteGauge:
+def distinct_sets(sets: Ints) -> tuple[Ints, Ints]:
+    """The distinct sets in sorted order, and which each one is. Sorting whole rows is slower."""
+    first, which = np.zeros(1, np.int64), np.zeros(len(sets), np.int64)
+    for sites in sets.T:
+        keys = which * (sites.max() + 1) + sites
+        _, first, which = np.unique(keys, return_index=True, return_inverse=True)
+    return sets[first], which
+
+
+def gauge_on(gauge: Gauge | str | SiteGauge, space: Space) -> SiteGauge:
+    gauge = Gauge.named(gauge) if isinstance(gauge, str) else gauge
+    if isinstance(gauge, Gauge) and gauge.pi == "library":
+        raise InputError("Weights alone have no library to take letter frequencies from; give pi.")
     return gauge.on(space) if isinstance(gauge, Gauge) else gauge
 
 
 def _finite(values: ArrayLike) -> Floats:
-    array = np.asarray(values, float)
+    try:
+        array = np.asarray(values, float)
+    except (TypeError, ValueError):
+        raise InputError("The weights must be an array of numbers.") from None
     if not np.isfinite(array.sum()):
         raise InputError("The weights must all be finite numbers.")
     return array

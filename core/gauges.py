@@ -40,7 +40,12 @@ class Gauge:
             raise InputError(f"Unknown gauge {self.name!r}. Choose from {', '.join(GAUGE_NAMES)}.")
         if not self.lam >= 0:
             raise InputError(f"lambda must lie between 0 and infinity, not at {self.lam}.")
-        object.__setattr__(self, "pi", _plain(self.pi))
+        try:
+            object.__setattr__(self, "pi", _plain(self.pi))
+        except InputError:
+            raise
+        except (TypeError, ValueError):
+            raise _unreadable_pi(self.pi) from None
 
     @classmethod
     def zero_sum(cls) -> Gauge:
@@ -251,7 +256,10 @@ class SiteGauge:
             "library": "pi the library's letter frequencies",
             "wild-type": "pi on the reference",
         }
-        return ", ".join([*parts, meaning.get(pi, "pi as given")])
+        parts.append(meaning.get(pi, "pi as given"))
+        if pi in ("uniform", "library") and (self.library.listed > self.library.averaged).any():
+            parts.append("leaving out stops and gaps")
+        return ", ".join(parts)
 
 
 def _plain(pi: Any) -> Any:
@@ -273,11 +281,15 @@ def _parse_pi(text: str) -> Any:
             letters = [letter.strip() for letter, _, _ in cells]
             sites.append(dict(zip(letters, values, strict=True)) if "=" in site else values)
     except ValueError:
-        raise InputError(
-            f"Cannot read pi {text!r}. Give {', '.join(NAMED_PI)}, or probabilities such as "
-            "A=0.3,C=0.2,G=0.2,T=0.3."
-        ) from None
+        raise _unreadable_pi(text) from None
     return sites[0] if len(sites) == 1 else sites
+
+
+def _unreadable_pi(pi: object) -> InputError:
+    return InputError(
+        f"Cannot read pi {pi!r}. Give {', '.join(NAMED_PI)}, or probabilities such as "
+        "A=0.3,C=0.2,G=0.2,T=0.3."
+    )
 
 
 def _resolve_pi(pi: Any, library: Library, reference: Codes | None) -> Floats:
@@ -300,6 +312,8 @@ def _resolve_pi(pi: Any, library: Library, reference: Codes | None) -> Floats:
         where = f"pi at position {space.positions[site]}"
         if isinstance(given, dict):
             resolved[site, [space.code(site, letter) for letter in given]] = list(given.values())
+        elif not (isinstance(given, list) and all(isinstance(item, float) for item in given)):
+            raise _unreadable_pi(given)
         elif len(given) == space.sizes[site]:
             resolved[site, : len(given)] = given
         else:

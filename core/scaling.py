@@ -68,11 +68,13 @@ class ScaledRows:
         """exp(log_scale), once results of these `sizes` are known to survive it, to `power`."""
         with np.errstate(divide="ignore"):
             logs = power * np.where(sizes > 0, np.log(sizes) + self.log_scale, 0)
-        if (lost := np.abs(logs) > _LOG_RANGE).any():
+        # The scale must be a double too, or multiplying by it would give 0 or inf.
+        worst = np.maximum(np.abs(logs), np.abs(self.log_scale) * (sizes > 0))
+        if (lost := worst > _LOG_RANGE).any():
             at = int(lost.argmax())
             raise RangeError(
-                f"Coefficient {at + 1} has a size of about 1e{logs[at] / np.log(10):.0f}, outside "
-                "the range of double-precision numbers. Ask for weights with a column of scales "
-                "(rescale=True, or --rescale), or use a hierarchical gauge."
+                f"Coefficient {at + 1} has a size of about 1e{logs[at] / np.log(10):.0f}, at or "
+                "past the limit of double-precision numbers. Ask for weights with a column of "
+                "scales (rescale=True, or --rescale), or use a hierarchical gauge."
             )
         return np.exp(np.where(sizes > 0, self.log_scale, 0))

@@ -13,6 +13,7 @@ from gaugewise.core.basis import grid_size
 from gaugewise.core.expansion import Expansion
 from gaugewise.core.features import Features, count_by_order
 from gaugewise.core.gauges import SiteGauge
+from gaugewise.core.kernels import InteractionKernel, Kernel
 from gaugewise.core.rows import Rows
 
 if TYPE_CHECKING:
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
 
 _MAX_GRID = 200_000
 _MAX_JOINT = 6000
+_MAX_PAIR_WEIGHTS = 1_000_000
 _SAMPLED_SEQUENCES = 1500
 
 type Parts = tuple[dict[str, Floats], Floats, Floats, str]
@@ -36,7 +38,7 @@ def variance_shares(
     else:
         by_order, by_site, by_pair, method = _from_weights(fit, gauge, letters, draws, rng)
     names = [str(fit.space.positions[site]) for site in sites]
-    pairs = [f"{a} {b}" for a, b in combinations(names, 2)]
+    pairs = [f"{a} {b}" for a, b in combinations(names, 2)][: len(by_pair)]
     total = np.sum(list(by_order.values()), axis=0)
     shares = np.vstack([*by_order.values(), by_site, by_pair]) / np.where(total > 0, total, 1)
     lower, upper = np.quantile(shares, [0.025, 0.975], axis=1)
@@ -82,11 +84,13 @@ def _from_weights(
     """Orders 1 and 2 come from their weights, and the rest from the function at random sequences."""
     space = fit.space
     letters = letters & (letters.sum(axis=1, keepdims=True) > 1)
-    features = Features.up_to(space, letters, 2)
+    counts = count_by_order(letters.sum(axis=1), 2)
+    has_pairs = counts[2] <= _MAX_PAIR_WEIGHTS
+    features = Features.up_to(space, letters, 2 if has_pairs else 1)
     rows, orders = features.rows(gauge), features.orders
     chances = rows.product(np.c_[np.ones(space.length), gauge.pi])
     is_joint = len(features) <= _MAX_JOINT
-    n_drawn = len(features) if is_joint else sum(count_by_order(letters.sum(axis=1), 1))
+    n_drawn = len(features) if is_joint else sum(counts[:2])
     codes = np.array([rng.choice(len(pi), _SAMPLED_SEQUENCES, p=pi) for pi in gauge.pi], np.int16).T
     sequences = Rows.sequences(space, np.ascontiguousarray(codes))
     weights, values = np.split(fit.draws(rows[:n_drawn].joined(sequences), count, rng).T, [n_drawn])
@@ -100,6 +104,10 @@ def _from_weights(
     by_set = np.add.reduceat(squares, starts[starts < n_drawn], axis=0)
     n_sites = int((orders[starts] == 1).sum())
     by_site, by_pair = by_set[1 : 1 + n_sites], by_set[1 + n_sites :]
+    if not has_pairs:
+        method = f"Order 1 is exact for each draw; the rest is from {len(values):,} sequences."
+        method += f" Pairs of sites are left out, since they have {counts[2]:,} weights."
+        return {"1": by_site.sum(axis=0), "2+": rest}, by_site, by_pair, method
     method = f"Orders 1 and 2 are exact for each draw; the rest is from {len(values):,} sequences."
     if not is_joint:
         summary, pair_starts = fit.summary(rows[n_drawn:]), starts[starts >= n_drawn] - n_drawn
@@ -110,7 +118,8 @@ def _from_weights(
         spread = np.add.reduceat(4 * mean * variance + 2 * variance**2, pair_starts)[:, None]
         shape = 1 / np.maximum(spread / expected / expected, 1e-12)
         by_pair = rng.gamma(shape, expected / shape, (len(shape), len(rest)))
-        rest = np.maximum(rest - by_pair.sum(axis=0), 0)
+        # The difference of two estimates would show noise where the prior allows nothing.
+        rest = np.maximum(rest - by_pair.sum(axis=0), 0) * _has_high_orders(fit.prior.kernel)
         method += " There are too many pair weights to draw jointly, so their expected variance is"
         method += " exact, but its interval takes them as independent."
     return (
@@ -119,3 +128,7 @@ def _from_weights(
         by_pair,
         method,
     )
+
+
+def _has_high_orders(kernel: Kernel) -> bool:
+    return any(not isinstance(term, InteractionKernel) or term.order > 2 for term in kernel.terms)

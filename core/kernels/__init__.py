@@ -1,7 +1,12 @@
 """Prior covariances of a function on sequence space, as immutable values."""
 
 from gaugewise.core.kernels.base import Kernel, SumKernel, Term
-from gaugewise.core.kernels.interactions import GradedKernel, InteractionKernel, SubsetKernel
+from gaugewise.core.kernels.interactions import (
+    GradedKernel,
+    InteractionKernel,
+    SubsetKernel,
+    krawtchouk,
+)
 from gaugewise.core.kernels.product import ProductKernel
 
 __all__ = [
@@ -12,4 +17,5 @@ __all__ = [
     "SubsetKernel",
     "SumKernel",
     "Term",
+    "krawtchouk",
 ]

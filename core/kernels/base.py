@@ -57,6 +57,10 @@ class Kernel(ABC):
     def covariance_by_distance(self) -> Floats:
         """K averaged over all pairs of sequences at each Hamming distance, from 0 up."""
 
+    @abstractmethod
+    def variance_by_order(self) -> Floats:
+        """The expected mean square of each order's part of f, from 0 up, for uniform letters."""
+
     def gram(self, codes: Codes) -> Floats:
         """K between all pairs of these sequences."""
         rows = Rows.sequences(self.space, codes)
@@ -118,6 +122,9 @@ class SumKernel(Kernel):
     def covariance_by_distance(self) -> Floats:
         return np.sum([part.covariance_by_distance() for part in self.parts], axis=0)
 
+    def variance_by_order(self) -> Floats:
+        return np.sum([part.variance_by_order() for part in self.parts], axis=0)
+
     def site_norms(self, rows: Rows) -> Floats:
         return np.max([part.site_norms(rows) for part in self.parts], axis=0)
 
@@ -128,6 +135,12 @@ class SumKernel(Kernel):
 def site_tables(left: Rows, matrices: Floats, right: Rows) -> Floats:
     """m' A_p n for each site and each pair of the rows' vectors."""
     return left.tables @ matrices @ right.tables.transpose(0, 2, 1)
+
+
+def exact_site_tables(left: Rows, matrices: Floats, right: Rows) -> Floats:
+    """The same, with exact zeros for the vectors that the matrices annihilate."""
+    first, second = (site_variances(rows, matrices) > 0 for rows in (left, right))
+    return site_tables(left, matrices, right) * first[:, :, None] * second[:, None, :]
 
 
 def site_variances(rows: Rows, matrices: Floats) -> Floats:
@@ -163,6 +176,22 @@ def mean_by_distance(space: Space, plain: Floats, contrast: Floats, variances: F
     return means @ variances
 
 
+def mean_by_order(space: Space, plain: Floats, contrast: Floats, variances: Floats) -> Floats:
+    """The variance of each order for the same kernel. Every term is positive, so none cancels."""
+    parts, orders = np.zeros((space.length + 1, len(variances))), np.arange(len(variances))
+    parts[0, 0] = 1.0
+    for site, size in enumerate(space.sizes.tolist()):
+        joins, lower = orders / (site + 1), np.c_[np.zeros(len(parts)), parts[:, :-1]]
+        sources = ((plain, (1 - joins) * parts), (contrast, joins * lower))
+        parts = np.zeros_like(parts)
+        for matrices, source in sources:
+            matrix = matrices[site, :size, :size]
+            shares = np.array([matrix.mean(), matrix.trace() / size - matrix.mean()])
+            constant, varying = np.where(shares > 1e-14 * np.abs(matrix).max(), shares, 0)
+            parts += constant * source + varying * np.roll(source, 1, axis=0)
+    return parts @ variances
+
+
 def over_columns[R](loop: Callable[[int, int], R], n_rows: int, n_columns: int) -> list[R]:
     """Run `loop(start, stop)` over a matrix's columns, in threads if it is large."""
     parts = thread_count() if n_rows * n_columns > _WORTH_THREADS else 1
@@ -171,7 +200,10 @@ def over_columns[R](loop: Callable[[int, int], R], n_rows: int, n_columns: int) 
 
 
 def checked_variances(name: str, values: ArrayLike) -> Floats:
-    variances = np.array(values, float)
+    try:
+        variances = np.array(values, float)
+    except (TypeError, ValueError):
+        raise InputError(f"Invalid kernel: {name} must be numbers, not {values!r}.") from None
     if not (np.isfinite(variances).all() and variances.size and variances.min() >= 0):
         raise InputError(f"Invalid kernel: {name} must be finite and not negative, not {values}.")
     variances.flags.writeable = False

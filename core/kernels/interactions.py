@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import math
 from abc import abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from fractions import Fraction
 from functools import cached_property
 from itertools import combinations, pairwise, product
 
@@ -14,20 +15,29 @@ import scipy.linalg
 from numpy.typing import ArrayLike
 
 from gaugewise.core.arrays import Codes, Floats, Ints, Mask
-from gaugewise.core.errors import InputError
+from gaugewise.core.errors import InputError, RangeError
 from gaugewise.core.features import count_by_order, words_up_to
 from gaugewise.core.kernels import loops
 from gaugewise.core.kernels.base import (
     Term,
     checked_site_matrices,
     checked_variances,
+    exact_site_tables,
     mean_by_distance,
+    mean_by_order,
     over_columns,
     site_tables,
     site_variances,
 )
+from gaugewise.core.kernels.low_order_rows import LowOrderRows
+from gaugewise.core.kernels.product import lookup_product
+from gaugewise.core.measurements import distinct_rows
 from gaugewise.core.rows import Rows
 from gaugewise.core.space import Position, Space
+from gaugewise.core.threads import slices
+
+_HIGH_ORDER = 8
+"""Above this order, the recursion over sites costs enough to be worth rearranging rows."""
 
 
 class InteractionKernel(Term):
@@ -38,6 +48,11 @@ class InteractionKernel(Term):
 
     contrasts: Floats
     variances: Floats
+
+    @property
+    @abstractmethod
+    def order(self) -> int:
+        """The most sites in one interaction."""
 
     @abstractmethod
     def components(self, rows: Rows) -> Floats:
@@ -121,6 +136,31 @@ class GradedKernel(InteractionKernel):
         return cls.variance_components(space, _times_binomial(space, lambdas, log_scale))
 
     @classmethod
+    def from_covariances(cls, space: Space, covariances: Sequence[float] | Floats) -> GradedKernel:
+        """The same, from the covariance at each Hamming distance, from 0 up to the length."""
+        given, length, size = np.asarray(covariances, float), space.length, space.width
+        if np.ptp(space.sizes) or given.shape != (length + 1,) or not np.isfinite(given).all():
+            raise InputError(
+                f"Invalid kernel: this needs one alphabet size, and {length + 1} finite "
+                "covariances, one for each distance."
+            )
+        variances = []
+        for order in range(length + 1):
+            # The sum alternates, so it is taken exactly and compared with what rounding could do.
+            share = Fraction(math.comb(length, order) * (size - 1) ** order, size**length)
+            polynomials = krawtchouk(order, length, size)
+            terms = [share * Fraction(c) * w for c, w in zip(given, polynomials, strict=True)]
+            if sum(terms) * 10**14 < -sum(map(abs, terms)):
+                raise InputError(f"Invalid kernel: order {order} would have a negative variance.")
+            variances.append(max(float(sum(terms)), 0.0))
+        if abs(sum(variances) - given[0]) > 1e-9 * given[0]:
+            raise InputError(
+                "Invalid kernel: at this length, rounding the covariances leaves the orders' "
+                "variances undetermined. Give those, to `variance_components`."
+            )
+        return cls.variance_components(space, variances)
+
+    @classmethod
     def from_weight_variances(
         cls, space: Space, variances: Sequence[float] | Floats
     ) -> GradedKernel:
@@ -142,6 +182,31 @@ class GradedKernel(InteractionKernel):
         """A variance-component kernel's lambda_k."""
         log_scale = math.log(_contrast_scale(self.space))
         return _times_binomial(self.space, self.variances, log_scale, power=-1)
+
+    def cross(self, left: Rows, right: Rows) -> Floats:
+        if left.is_sequences and right.is_sequences:
+            return super().cross(left, right)
+        if self.order > _HIGH_ORDER and len(left) and len(right):
+            whole, sequences = _whole_sequences(self.space, left)
+            if whole.all():
+                return np.ascontiguousarray(self.cross(right, sequences).T)
+            if whole.any():
+                matrix = np.empty((len(left), len(right)))
+                matrix[whole] = self.cross(sequences, right)
+                matrix[~whole] = self.cross(left[~whole], right)
+                return matrix
+        if (matrix := self._low_order(*self._tables(left, right), left, right.index)) is not None:
+            return matrix
+        return super().cross(left, right)
+
+    def diagonal(self, rows: Rows) -> Floats:
+        tables = (rows.sums[:, :, None] ** 2, site_variances(rows, self.contrasts)[:, :, None])
+        column = self._low_order(*tables, rows, np.zeros((1, self.space.length), np.int16))
+        return super().diagonal(rows) if column is None else column[:, 0]
+
+    def variance_by_order(self) -> Floats:
+        ones = np.ones_like(self.contrasts)
+        return mean_by_order(self.space, ones, self.contrasts, self.variances)
 
     def covariance_by_distance(self) -> Floats:
         ones = np.ones_like(self.contrasts)
@@ -173,14 +238,40 @@ class GradedKernel(InteractionKernel):
                 return totals @ self._by_distance
             np.take(self._by_distance @ variances, distance, out=matrix, mode="clip")
             return variances
-        plain = left.sums[:, :, None] * right.sums[:, None, :]
-        tables = (plain, site_tables(left, self.contrasts, right))
+        tables = self._tables(left, right)
         rows = (_index(left), _index(right))
         sums = over_columns(
             lambda a, b: loops.graded(*tables, variances, *rows, a, b, matrix, contract),
             *matrix.shape,
         )
         return np.sum(sums, axis=0)
+
+    def _tables(self, left: Rows, right: Rows) -> tuple[Floats, Floats]:
+        plain = left.sums[:, :, None] * right.sums[:, None, :]
+        return plain, exact_site_tables(left, self.contrasts, right)
+
+    def _low_order(
+        self, plain: Floats, contrast: Floats, left: Rows, right: Codes
+    ) -> Floats | None:
+        """The matrix of these tables, if the rows are like low-order weights."""
+        if (low := LowOrderRows.of(left.index)) is None:
+            return None
+        reach = contrast[:, 0].any(axis=1).sum() + np.count_nonzero(left.index, axis=1).max()
+        variances = self.variances[: reach + 1]
+        pure = (left.sums == 0) & (np.arange(plain.shape[1]) > 0)
+        if len(variances) <= _HIGH_ORDER or not pure[:, 1:].all(where=left.tables[:, 1:].any(2)):
+            return low.graded(plain, contrast, variances, right)
+        # A contrast takes part in every term, so it factors out and leaves one row a set of sites.
+        inside = (left.index > 0).astype(np.int16)
+        first, which = distinct_rows(inside)
+        if (sets := LowOrderRows.of(inside[first])) is None:
+            return low.graded(plain, contrast, variances, right)
+        zeros = np.zeros_like(plain[:, 0])
+        tables = (np.stack([plain[:, 0], zeros], 1), np.stack([contrast[:, 0], zeros + 1], 1))
+        letters = np.concatenate([zeros[:, None] + 1, contrast[:, 1:]], axis=1)
+        matrix = lookup_product(letters, left.index, right)
+        matrix *= sets.graded(*tables, variances, right)[which]
+        return matrix
 
     @cached_property
     def _by_distance(self) -> Floats | None:
@@ -242,16 +333,53 @@ class SubsetKernel(InteractionKernel):
         return cls(space, sets, shares @ np.asarray(variances, float))
 
     @property
+    def order(self) -> int:
+        return max(map(len, self.sites))
+
+    @property
     def sets(self) -> list[list[Position]]:
         return [[self.space.positions[site] for site in sites] for sites in self.sites]
 
     def covariance_by_distance(self) -> Floats:
+        return self._over_sets(mean_by_distance)
+
+    def variance_by_order(self) -> Floats:
+        return self._over_sets(mean_by_order)
+
+    def _over_sets(self, summarise: Callable[[Space, Floats, Floats, Floats], Floats]) -> Floats:
         total, ones = 0.0, np.ones_like(self.contrasts)
         for sites, variance in zip(self.sites, self.variances, strict=True):
             inside = np.isin(np.arange(self.space.length), sites)[:, None, None]
             factors = np.where(inside, self.contrasts, ones)
-            total = total + mean_by_distance(self.space, factors, factors, np.array([variance]))
+            total = total + summarise(self.space, factors, factors, np.array([variance]))
         return np.asarray(total)
+
+    def cross(self, left: Rows, right: Rows) -> Floats:
+        if (reached := self._reaches(left)).all():
+            return super().cross(left, right)
+        matrix = np.zeros((len(left), len(right)))
+        if reached.any():
+            matrix[reached] = super().cross(left[reached], right)
+        return matrix
+
+    def diagonal(self, rows: Rows) -> Floats:
+        variances, reached = np.zeros(len(rows)), self._reaches(rows)
+        variances[reached] = super().diagonal(rows[reached])
+        return variances
+
+    def _reaches(self, rows: Rows) -> Mask:
+        """Whether some set holds all the sites at which a row is a contrast. Others are zero."""
+        if rows.is_sequences or not len(rows):
+            return np.ones(len(rows), bool)
+        needs = rows.gather(rows.sums == 0)
+        first, which = distinct_rows(np.packbits(needs, axis=1))
+        holds = np.zeros((self.space.length + 1, len(self.sites)), np.float32)
+        holds[self._members, np.arange(len(self.sites))[:, None]] = 1
+        reached = [
+            (needs[first[part]] @ (1 - holds[:-1]) == 0).any(axis=1)
+            for part in slices(len(first), 2**22 // len(self.sites))
+        ]
+        return np.concatenate(reached)[which]
 
     def components(self, rows: Rows) -> Floats:
         inside = np.c_[rows.gather(site_variances(rows, self.contrasts)), np.ones(len(rows))]
@@ -316,6 +444,15 @@ class SubsetKernel(InteractionKernel):
         return f"SubsetKernel({len(self.sites)} sets of sites, on {self.space!r})"
 
 
+def krawtchouk(distance: int, length: int, size: int) -> list[int]:
+    """The Krawtchouk polynomials of orders 0 to `length` at one distance (Definition 8)."""
+    values = [0, 1]
+    for k in range(length):
+        slope = (size - 1) * (length - k) + k - size * distance
+        values.append((slope * values[-1] - (size - 1) * (length - k + 1) * values[-2]) // (k + 1))
+    return values[1:]
+
+
 def identity_contrasts(space: Space) -> Floats:
     return np.eye(space.width) * space.mask[:, :, None]
 
@@ -345,10 +482,28 @@ def _times_binomial(
     space: Space, values: Sequence[float] | Floats, log_scale: float, power: int = 1
 ) -> Floats:
     """values[k] * (C(length, k) * scale ** k) ** power, in logarithms since the factors overflow."""
-    checked = checked_variances("variances", values)
+    checked = np.atleast_1d(checked_variances("variances", values))
     logs = [math.log(math.comb(space.length, k) or 1) + k * log_scale for k in range(len(checked))]
-    with np.errstate(divide="ignore", over="ignore"):
-        return np.exp(np.log(checked) + power * np.array(logs))
+    with np.errstate(divide="ignore"):
+        sizes = np.log(checked) + power * np.array(logs)
+    for order in np.flatnonzero((checked > 0) & (np.abs(sizes) > 708))[:1]:
+        raise RangeError(
+            f"The component of order {order} would be about 1e{sizes[order] / np.log(10):.0f}, "
+            "outside the range of doubles. Work with each order's total variance instead."
+        )
+    return np.exp(sizes)
+
+
+def _whole_sequences(space: Space, rows: Rows) -> tuple[Mask, Rows]:
+    """Which rows are the function's value at one sequence, and those rows as plain sequences."""
+    letter = (np.count_nonzero(rows.tables, axis=2) == 1) & (rows.tables.sum(axis=2) == 1)
+    whole = np.ones(len(rows), bool)
+    for site in range(space.length):
+        whole[whole] = letter[site, rows.index[whole, site]]
+        if not whole.any():
+            break
+    codes = rows.tables.argmax(axis=2)[np.arange(space.length), rows.index[whole]]
+    return whole, Rows.sequences(space, codes.astype(np.int16))
 
 
 def _index(rows: Rows) -> Codes:

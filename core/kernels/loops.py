@@ -144,6 +144,85 @@ def graded(
 
 
 @compiled
+def shared_and_last(index: Codes, order: Ints) -> tuple[Ints, Ints]:
+    """For rows in this order: the length of the start shared with the last, and the last non-zero."""
+    shared, last = np.zeros(len(order), np.int64), np.zeros(len(order), np.int64)
+    for n in range(len(order)):
+        row, before = index[order[n]], index[order[n - 1]]
+        p, q = 0, len(row) - 1
+        while n and p < len(row) and row[p] == before[p]:
+            p += 1
+        while q and not row[q]:
+            q -= 1
+        shared[n], last[n] = p, q
+    return shared, last
+
+
+@compiled
+def graded_sorted(
+    plain: Floats,
+    contrast: Floats,
+    variances: Floats,
+    left: Codes,
+    order: Ints,
+    shared: Ints,
+    last: Ints,
+    right: Codes,
+    start: int,
+    stop: int,
+    out: Floats,
+) -> None:
+    """`graded`, keeping the terms before each site, and their worth if only vectors 0 follow."""
+    sites, top = plain.shape[0], len(variances) - 1
+    width = max(1, min(stop - start, max(16, STRIP // (top + 1))))
+    plain_strip = np.zeros((sites, plain.shape[1], width))
+    contrast_strip = np.zeros_like(plain_strip)
+    # Order k is kept at k + 1, between rows of zeros.
+    terms, worth = np.zeros((sites, top + 3, width)), np.zeros((sites + 1, top + 3, width))
+    terms[0, 1] = 1.0
+    for k in range(top + 1):
+        worth[sites, k + 1] = variances[k]
+    for first in range(start, stop, width):
+        count = min(width, stop - first)
+        _lay_out(plain, right, first, count, plain_strip)
+        _lay_out(contrast, right, first, count, contrast_strip)
+        for p in range(sites - 1, 0, -1):
+            for k in range(min(p, top) + 1):
+                stays, joins = (p + 1 - k) / (p + 1), (k + 1) / (p + 1)
+                for j in range(count):
+                    worth[p, k + 1, j] = (
+                        stays * plain_strip[p, 0, j] * worth[p + 1, k + 1, j]
+                        + joins * contrast_strip[p, 0, j] * worth[p + 1, k + 2, j]
+                    )
+        known, total = 0, np.empty(width)
+        for n in range(len(order)):
+            i, end = order[n], last[n]
+            known = min(known, shared[n])
+            for p in range(known, end):
+                v, step = left[i, p], 1 / (p + 1)
+                for k in range(min(p + 1, top) + 1):
+                    stays, joins = (p + 1 - k) * step, k * step
+                    for j in range(count):
+                        terms[p + 1, k + 1, j] = (
+                            stays * plain_strip[p, v, j] * terms[p, k + 1, j]
+                            + joins * contrast_strip[p, v, j] * terms[p, k, j]
+                        )
+            known = max(known, end)
+            total[:] = 0.0
+            v, step = left[i, end], 1 / (end + 1)
+            for k in range(min(end + 1, top) + 1):
+                stays, joins = (end + 1 - k) * step, k * step
+                for j in range(count):
+                    total[j] += worth[end + 1, k + 1, j] * (
+                        stays * plain_strip[end, v, j] * terms[end, k + 1, j]
+                        + joins * contrast_strip[end, v, j] * terms[end, k, j]
+                    )
+            row = out[i, first : first + count]
+            for j in range(count):
+                row[j] = total[j]
+
+
+@compiled
 def graded_terms(plain: Floats, contrast: Floats, index: Codes, top: int) -> Floats:
     """The terms of `graded` for rows whose factors are plain[p, index[i, p]], and likewise."""
     out = np.zeros((len(index), top + 1))

@@ -17,10 +17,12 @@ from gaugewise.core.kernels.base import (
     checked_site_matrices,
     checked_variances,
     mean_by_distance,
+    mean_by_order,
     over_columns,
     site_tables,
     site_variances,
 )
+from gaugewise.core.kernels.low_order_rows import LowOrderRows
 from gaugewise.core.rows import Rows
 from gaugewise.core.space import Space
 
@@ -40,6 +42,8 @@ class ProductKernel(Term):
     ) -> None:
         object.__setattr__(self, "space", space)
         object.__setattr__(self, "factors", checked_site_matrices(space, factors))
+        if np.ndim(variance):
+            raise InputError(f"Invalid kernel: variance must be one number, not {variance}.")
         object.__setattr__(self, "variance", float(checked_variances("variance", variance)))
 
     @classmethod
@@ -98,6 +102,9 @@ class ProductKernel(Term):
     def covariance_by_distance(self) -> Floats:
         return mean_by_distance(self.space, self.factors, self.factors, np.array([self.variance]))
 
+    def variance_by_order(self) -> Floats:
+        return mean_by_order(self.space, self.factors, self.factors, np.array([self.variance]))
+
     def site_basis(self, site: int, letters: Ints) -> Floats:
         return np.linalg.eigh(self.factors[site][np.ix_(letters, letters)])[1][:, ::-1]
 
@@ -119,6 +126,8 @@ def lookup_product(tables: Floats, left: Codes, right: Codes) -> Floats:
         common = tables[fixed, left[0, fixed], right[0, fixed]].prod()
         tables, left, right = tables[~fixed], left[:, ~fixed], right[:, ~fixed]
         tables[0] *= common
+    if len(tables) > 24 and (low := LowOrderRows.of(left)) and 12 * low.steps < len(tables):
+        return low.graded(tables, tables, np.ones(1), right)
     # Small alphabets are read several sites at a time, as one larger letter.
     while len(tables) > 4 and 1 < max(tables.shape[1:]) ** 2 <= _MERGED_VECTORS:
         _, n_left, n_right = tables.shape

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+
 import numpy as np
 import pandas as pd
 
@@ -11,8 +13,10 @@ from gaugewise.core.readers.numbers import floats, refuse, with_numbers
 from gaugewise.core.readers.sources import Source, load_table
 from gaugewise.core.readers.table import as_list, quoted
 
-_LABELS = {"order", "scale", "gauge", "pi"}
-_SPREADS = {"sd", "se", "std", "var", "variance", "lower", "upper", "sderror", "meanerror"}
+_LABELS = {"order", "scale", "gauge", "pi", "index", "unnamed0"}
+_SPREADS = re.compile(
+    r"(weight|mean|sd)?(sd|sem?|std|stdev|stddev|stderr|error|var|variance)|(ci)?(lower|upper)"
+)
 
 
 def read_weights(source: Source, decimal: str | None = None) -> tuple[pd.DataFrame, list[str]]:
@@ -22,9 +26,11 @@ def read_weights(source: Source, decimal: str | None = None) -> tuple[pd.DataFra
     keys = [key.replace("_", "") for key in table.keys]
     if "log10scale" in keys:
         raise InputError("These weights each have a scale of their own; write them without one.")
-    spreads = [name for name, key in zip(table.names, keys, strict=True) if key in _SPREADS]
+    spreads = [name for name, key in zip(table.names, keys, strict=True) if _SPREADS.fullmatch(key)]
     columns = [
-        i for i, key in enumerate(keys) if key and key not in _LABELS | _SPREADS and i != feature
+        i
+        for i, key in enumerate(keys)
+        if key and i != feature and key not in _LABELS and not _SPREADS.fullmatch(key)
     ]
     if not columns:
         raise InputError(f"The table has no column of weights. {table.listing}")

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 import scipy.linalg
+import scipy.sparse
 from numpy.typing import ArrayLike
 
 from gaugewise.core.arrays import Codes, Floats
@@ -17,6 +18,7 @@ from gaugewise.core.errors import InputError
 from gaugewise.core.features import Feature, Features
 from gaugewise.core.gauges import Gauge, Pi, SiteGauge
 from gaugewise.core.kernels import Kernel, loops
+from gaugewise.core.limits import count_text, require_memory
 from gaugewise.core.regularizers.linear_gauge import (
     LinearGauge,
     one_hot_matrix,
@@ -28,6 +30,8 @@ from gaugewise.core.space import Position, Space
 if TYPE_CHECKING:
     from scipy.sparse.linalg import LinearOperator
 
+    from gaugewise.core.regularizers.from_prior import PriorRegularizer
+
 
 class Regularizer(ABC):
     """The matrix Lambda of a penalty w' Lambda w, over `features`. Use the named constructors."""
@@ -35,13 +39,14 @@ class Regularizer(ABC):
     space: Space
 
     @staticmethod
-    def for_prior(kernel: Kernel, gauge: Gauge | SiteGauge | LinearGauge) -> Regularizer:
+    def for_prior(kernel: Kernel, gauge: Gauge | str | SiteGauge | LinearGauge) -> PriorRegularizer:
         """Phi' K^-1 Phi + B'B, which induces this prior and selects this gauge (Theorem 1).
 
         For a low-order prior, in a hierarchical gauge, it covers only that prior's features.
         """
         from gaugewise.core.regularizers.from_prior import PriorRegularizer
 
+        gauge = Gauge.named(gauge) if isinstance(gauge, str) else gauge
         return PriorRegularizer(
             kernel, gauge.on(kernel.space) if isinstance(gauge, Gauge) else gauge
         )
@@ -104,9 +109,15 @@ class Regularizer(ABC):
         """Lambda times a vector of weights."""
         return self.dense() @ weights
 
+    def sparse(self) -> scipy.sparse.csr_array:
+        """Lambda as a sparse matrix."""
+        return scipy.sparse.csr_array(self.dense())
+
     def operator(self) -> LinearOperator:
         """Lambda as a SciPy operator, which forms no dense matrix where structure allows."""
         from scipy.sparse.linalg import LinearOperator
+
+        self._require_vectors()
 
         def apply(weights: Floats) -> Floats:
             return self.times(np.ravel(weights).astype(float))
@@ -147,6 +158,14 @@ class Regularizer(ABC):
         """The gauge that penalised weights lie in: a `Gauge` if it is of the lambda-pi family."""
         gauge = LinearGauge.from_span(self.space, self._weights_of_function())
         return gauge.as_lambda_pi() or gauge
+
+    def _require_vectors(self) -> None:
+        listed = 2 * self.space.length * (self.size < weight_count(self.space))
+        require_memory(
+            self.size * (64 + listed),
+            f"A regularizer over all {count_text(self.size)} weights",
+            "Ask for single entries of a product or variance-component prior.",
+        )
 
     def _weights_of_function(self) -> Floats:
         """Lambda^-1 Phi', whose columns span the selected gauge."""

@@ -9,6 +9,7 @@ from fractions import Fraction
 from functools import cached_property
 
 import numpy as np
+import scipy.sparse
 from numpy.typing import ArrayLike
 
 from gaugewise.core.arrays import Codes, Floats
@@ -33,6 +34,9 @@ class DiagonalRegularizer(Regularizer):
 
     def times(self, weights: Floats) -> Floats:
         return self._whole_diagonal * weights
+
+    def sparse(self) -> scipy.sparse.csr_array:
+        return scipy.sparse.diags_array(self._whole_diagonal, format="csr")
 
     @cached_property
     def _whole_diagonal(self) -> Floats:
@@ -178,7 +182,10 @@ def has_diagonal_regularizer(kernel: Kernel) -> DiagonalAnswer:
         or not kernel.is_variance_components
         or np.ptp(space.sizes)
     ):
-        raise InputError("This needs a variance-component kernel with one alphabet size.")
+        raise InputError(
+            "This needs a variance-component kernel with one alphabet size. Any kernel of Hamming "
+            "distance alone is GradedKernel.variance_components(space, kernel.variance_by_order())."
+        )
     length, size, top = space.length, space.width, kernel.order
     lambdas = [
         Fraction(v) / (math.comb(length, k) * (size - 1) ** k)

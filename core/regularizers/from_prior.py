@@ -20,7 +20,7 @@ from gaugewise.core.gauges import Gauge, SiteGauge
 from gaugewise.core.kernels import GradedKernel, InteractionKernel, Kernel, ProductKernel, loops
 from gaugewise.core.kernels.product import lookup_product
 from gaugewise.core.kronecker import Kronecker
-from gaugewise.core.limits import count_text, require_memory
+from gaugewise.core.limits import require_memory
 from gaugewise.core.measurements import distinct_rows
 from gaugewise.core.regularizers.base import Regularizer, flat_index
 from gaugewise.core.regularizers.linear_gauge import LinearGauge, site_one_hot, weight_count
@@ -83,17 +83,18 @@ class PriorRegularizer(Regularizer):
                 block = lookup_product(tables, left, right) / self.prior.variance
             vanishes = lookup_product(1.0 * (tables != 0), left, right) == 0
             if not (np.isfinite(block) & ((np.abs(block) > 1e-300) | vanishes)).all():
-                raise RangeError("An entry of the regularizer lies outside the range of doubles.")
+                raise _out_of_range()
             return block
         if self.is_truncated and any(self._absent(words).any() for words in (left, right)):
             raise InputError("A feature is not among this prior's: its weight is always zero.")
         if isinstance(self.prior, GradedKernel) and self.prior.is_variance_components:
             # The inverse has components 1 / (N^2 lambda_k) (Lemma 8). Each side takes one 1 / N.
-            top = min(
-                int(np.count_nonzero(words, axis=1).max(initial=0)) for words in (left, right)
-            )
-            lambdas = self.prior.lambdas[: top + 1]
-            if not lambdas.all():
+            orders = [int(np.count_nonzero(w, axis=1).max(initial=0)) for w in (left, right)]
+            if sum(orders) * math.log(self.space.width) > 600:
+                raise _out_of_range()
+            variances = self.prior.variances[: min(orders) + 1]
+            lambdas = GradedKernel.variance_components(self.space, variances).lambdas
+            if not self.prior.variances[: self.prior.order + 1].all():
                 raise _singular()
             means = self._indicators / self.space.sizes[:, None, None]
             inverse = GradedKernel.from_lambdas(self.space, 1 / lambdas)
@@ -204,6 +205,7 @@ class PriorRegularizer(Regularizer):
 
     @cached_property
     def _sparse_root(self) -> scipy.sparse.csr_array:
+        self._require_vectors()
         rows, blocks, held = Rows(self._indicators, self.features.words), [], 0
         for part in slices(len(rows), BLOCK // self.size):
             blocks.append(scipy.sparse.csr_array(self._whitened(rows[part])))
@@ -233,12 +235,9 @@ class PriorRegularizer(Regularizer):
             return np.count_nonzero(words, axis=1) > self.prior.order
         return self.prior.vanishes_on(inside)
 
-    def _require_vectors(self) -> None:
-        require_memory(
-            self.size * (64 + 2 * self.space.length * self.is_truncated),
-            f"A regularizer over all {count_text(self.size)} weights",
-            "Ask for single entries of a product or variance-component prior.",
-        )
+
+def _out_of_range() -> RangeError:
+    return RangeError("An entry of the regularizer lies outside the range of doubles.")
 
 
 def _singular() -> InputError:

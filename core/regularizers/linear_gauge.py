@@ -65,6 +65,11 @@ class LinearGauge:
         require_dense(count := weight_count(space))
         return cls.from_span(space, scipy.linalg.null_space(_checked(rows, count, 1)))
 
+    def fix(self, weights: ArrayLike) -> Floats:
+        """The weights of the same function in this gauge. The last axis runs over features."""
+        given = _checked(np.atleast_2d(weights), len(self.projection), 1)
+        return (given @ self.projection.T).reshape(np.shape(weights))
+
     @classmethod
     def of(cls, gauge: SiteGauge) -> LinearGauge:
         """A lambda-pi gauge, written out (eq 2)."""
@@ -75,11 +80,13 @@ class LinearGauge:
         """The same gauge as a member of the lambda-pi family, if it is one."""
         space = self.space
         constant = self.projection[0].reshape((space.sizes + 1).tolist())
-        if abs(constant.flat[0]) < 1e-300:
+        if np.abs(constant).max() < 1e-11:
             candidate = Gauge.trivial()
+        elif constant.flat[0] <= 0:
+            return None
         else:
             # The constant's row is the product of (eta, eta pi) over the sites.
-            eta = abs(constant.flat[0]) ** (1 / space.length)
+            eta = constant.flat[0] ** (1 / space.length)
             pi = [
                 np.moveaxis(constant, p, 0).reshape(a + 1, -1)[1:, 0]
                 for p, a in enumerate(space.sizes)
