@@ -34,6 +34,13 @@ def test_weight_plot_puts_each_interval_beside_its_label(fit):
         np.testing.assert_allclose(ends, expected)
 
 
+def test_weight_plot_marks_a_pair_that_nobody_measured(fit):
+    codes = fit.data.codes
+    partial = gw.GaussianProcess(fit.data.take((codes[:, 0] > 0) | (codes[:, 1] > 0)), fit.prior)
+    labels = names(plots.weights(partial, top=48).axes[1].get_yticklabels())
+    assert [label for label in labels if "†" in label] == ["† 1=A 2=A"]
+
+
 def test_heat_map_cells_and_slashes_match_the_table(fit):
     table = fit.weights(gw.Gauge.wild_type("AAC"), 1).set_index("feature").iloc[1:]
     axes = plots.heatmap(fit, gw.Gauge.wild_type("AAC")).axes[0]

@@ -189,7 +189,7 @@ def ess(
         axes.set(xlabel=label, ylabel="" if index else "Quantities")
     figure.caption(
         f"Top: all {len(table):,} quantities diagnosed. Dashed lines are the usual targets, an ESS "
-        f"above {ENOUGH_ESS} and an R-hat below 1.01.",
+        f"above {ENOUGH_ESS} and an R-hat below 1.01; among many, a few pass that by chance.",
         watched.note,
     )
     return figure
@@ -276,7 +276,7 @@ def sampled(fit: Posterior) -> SampledFit:
 
 def _parameters(fit: SampledFit) -> dict[str, Floats]:
     """The sampled parameters' draws, under the names that `diagnose` gives them."""
-    arrays = {name: fit.samples["posterior"][name].values for name in fit.description.sampled}
+    arrays = {name: np.asarray(fit.samples["posterior"][name]) for name in fit.description.sampled}
     return {
         name + (str(list(index)) if index else ""): values[(..., *index)]
         for name, values in arrays.items()

@@ -45,13 +45,16 @@ def weights(
         chosen = Selection.of(fit, gauge, condition, positions)
         tables = [table for order in (1, 2) if len(table := chosen.strongest(order, top))]
         scale, notes = chosen.fit.scale, [chosen.note, chosen.pairs.note if chosen.pairs else ""]
+        if any((table["sequences"] == 0).any() for table in tables):
+            notes.insert(0, "† No measured sequence has this; the weight is an extrapolation.")
     columns, tallest = min(len(tables), 2), max(map(len, tables))
     rows = -(-len(tables) // columns)
     figure = Plot(style.WIDTH if columns > 1 else 4.8, rows * (0.9 + 0.145 * tallest))
     for index, table in enumerate(tables):
         axes = figure.add_subplot(rows, columns, index + 1)
         table = table.sort_values("mean", ascending=False)
-        draw_intervals(axes, table, table["feature"])
+        unseen = table["sequences"] == 0 if "sequences" in table else np.zeros(len(table), bool)
+        draw_intervals(axes, table, np.where(unseen, "† ", "") + table["feature"])
         order = table["order"].iloc[0]
         title = {1: "Single sites", 2: "Pairs of sites"}.get(order, f"Order {order}")
         axes.set(title=title, xlabel=style.weight_label(scale))
@@ -68,7 +71,7 @@ def draw_intervals(axes: Axes, table: pd.DataFrame, labels: Iterable[object]) ->
     axes.axvline(0, color=style.GREY, linewidth=0.7)
     axes.hlines(at, table["lower"], table["upper"], list(colours), linewidth=1.4)
     faces = np.where(unsure, "white", colours)
-    axes.scatter(table["mean"], at, 13, faces, edgecolors=colours, linewidths=0.9, zorder=3)
+    axes.scatter(table["mean"], at, 13, faces, edgecolors=list(colours), linewidths=0.9, zorder=3)
     axes.set_yticks(at, [literal(label) for label in labels])
     axes.set_ylim(len(table) - 0.4, -0.6)
     axes.tick_params(axis="y", length=0)

@@ -156,12 +156,17 @@ class Selection:
         return _rms(pairs.pair, pairs.means), _rms(pairs.pair[few], sds)
 
     def strongest(self, order: int, top: int) -> pd.DataFrame:
-        """The weights of order 1 or 2 with the largest means, of either sign."""
+        """The weights of order 1 or 2 that are largest, and how many `sequences` have each."""
         if order == 1:
-            return self.singles.iloc[largest(self.singles["mean"].to_numpy(), top)]
-        if self.pairs is None:
-            return self.singles.iloc[:0]
-        return self.table(self.pairs.words[largest(self.pairs.means, top)])
+            best = largest(self.singles["mean"].to_numpy(), top)
+            words, table = self.single_words[best], self.singles.iloc[best]
+        elif self.pairs is None:
+            words, table = self.single_words[:0], self.singles.iloc[:0]
+        else:
+            table = self.table(words := self.pairs.words[largest(self.pairs.means, top)])
+        codes = self.fit.data.distinct
+        counts = [(codes[:, word > 0] == word[word > 0] - 1).all(axis=1).sum() for word in words]
+        return table.assign(sequences=np.array(counts, int))
 
 
 def largest(values: Floats, top: int) -> Ints:

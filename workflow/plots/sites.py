@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Iterable, Sequence
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -55,6 +56,7 @@ def heatmap(
         is_reference[np.arange(space.length), reference] = True
         mean[is_reference & np.isnan(mean)] = 0.0
     norm = centred_norm(mean[sites])
+    layers: list[Any] = [mean, unsure, is_reference]
     present = {space.alphabets[s][c] for s in sites for c in np.flatnonzero(~np.isnan(mean[s]))}
     notes = ["A slash marks a 95% interval that includes zero."]
     notes += ["A dot marks the reference."] * (reference is not None)
@@ -63,7 +65,7 @@ def heatmap(
         alphabet = space.alphabets[sites[0]]
         codes = letter_order(alphabet, np.flatnonzero(np.isin(alphabet, list(present))))
         names = [alphabet[code] for code in codes]
-        grids = [array[:, codes].T for array in (mean, unsure, is_reference)]
+        grids = [array[:, codes].T for array in layers]
         turned = len(sites) <= 8 < len(codes)
         if turned:
             figure = Plot(height=1.0 + 0.3 * len(sites))
@@ -84,7 +86,7 @@ def heatmap(
             axes.set_xlabel("Position")
         notes += ["Grey letters are not in the library."] * bool(np.isnan(grids[0][:, sites]).any())
     else:
-        figure, image = _factor_map(space, sites, mean, unsure, is_reference, norm)
+        figure, image = _factor_map(space, sites, layers, norm)
         if (~np.isnan(mean[sites])).sum(axis=1).max() > _MOST_LEVELS:
             notes.append(f"Only the {_MOST_LEVELS} largest weights of a factor are shown.")
     height = figure.get_size_inches()[1]
@@ -131,7 +133,7 @@ def logo(
                 if abs(value) > span / 1000:
                     glyph = _glyph(letter := space.alphabets[site][code])
                     corner, size = (x - 0.46, bottom), (0.92, 0.96 * abs(value))
-                    paths.append(Path(glyph.vertices * np.array(size) + corner, glyph.codes))
+                    paths.append(Path(np.multiply(glyph.vertices, size) + corner, glyph.codes))
                     faces.append(to_rgba(colours[letter], 0.25 if unsure[site, code] else 1))
         axes.add_collection(PathCollection(paths, facecolors=faces, linewidths=0), autolim=False)
         axes.axhline(0, color=style.GREY, linewidth=0.7)
@@ -177,10 +179,10 @@ def draw_cells(
 
 
 def _factor_map(
-    space: Space, sites: Ints, mean: Floats, unsure: Mask, dots: Mask, norm: Normalize
+    space: Space, sites: Ints, layers: list[Any], norm: Normalize
 ) -> tuple[Plot, AxesImage]:
     """A strip for each site, since their letters differ."""
-    levels = []
+    mean, levels = layers[0], []
     for site in sites:
         codes = np.flatnonzero(~np.isnan(mean[site]))
         levels.append(np.sort(codes[np.argsort(-np.abs(mean[site, codes]))[:_MOST_LEVELS]]))
@@ -189,7 +191,7 @@ def _factor_map(
     figure = Plot(height=max(1.8, rows * (0.45 + 0.17 * tallest)))
     for index, (site, codes) in enumerate(zip(sites, levels, strict=True)):
         axes = figure.add_subplot(rows, columns, index + 1)
-        image = draw_cells(axes, *(a[site, codes, None] for a in (mean, unsure, dots)), norm=norm)
+        image = draw_cells(axes, *(a[site, codes, None] for a in layers), norm=norm)
         axes.set_yticks(range(len(codes)), [literal(space.alphabets[site][c], 18) for c in codes])
         axes.set(title=literal(space.positions[site], 18), xticks=[], ylim=(tallest - 0.5, -0.5))
     return figure, image

@@ -59,14 +59,15 @@ def demo_page(exact: GaussianProcess, sampled: SampledFit, result: Validation) -
         "Highest R-hat": f"{diagnosis.table['r_hat'].max():.3f}",
         "Lowest bulk ESS": f"{diagnosis.table['ess_bulk'].min():,.0f}",
     }
-    page.warnings += [not_converged(diagnosis.problems)] * (not diagnosis.converged)
+    if problems := diagnosis.problems or sampled.problems:
+        page.warnings.append(not_converged(problems))
     chosen = Selection(exact, sampled.default_gauge)
     describe(page, chosen)
     page.sections[0].say(CREDIT)
 
     section = page.section("Weights")
     section.show(plots.heatmap(chosen), "Weights of single sites")
-    section.show(plots.weights(chosen, top=15), "The largest weights")
+    section.show(plots.weights(chosen, top=15), "Strongest effects")
 
     section = page.section("Do the routes agree?")
     section.say(

@@ -149,11 +149,16 @@ def _leave_one_out(page: Page, section: Section, replicates: Replicates) -> None
 
 def _effects(section: Section, chosen: Selection) -> None:
     with section.attempt("The list of effects"):
-        section.show(plots.weights(chosen, top=15), "The largest weights")
+        section.show(plots.weights(chosen, top=15), "Strongest effects")
         constant = chosen.table(np.zeros((1, chosen.space.length), np.int16))
+        constant["sequences"] = len(chosen.fit.data.distinct)
         table = pd.concat([constant, *(chosen.strongest(order, _LISTED) for order in (1, 2))])
-        section.blocks.append(Table.of(table[["feature", "order", "mean", "sd", "lower", "upper"]]))
-        section.say("The command gaugewise weights writes all of them as a table.")
+        columns = ["feature", "order", "mean", "sd", "lower", "upper", "sequences"]
+        section.blocks.append(Table.of(table[columns]))
+        section.say(
+            "The last column counts the measured sequences that have the feature. The command "
+            "gaugewise weights writes every weight to a table."
+        )
 
 
 def _maps(page: Page, chosen: Selection) -> None:
