@@ -81,7 +81,7 @@ def _on_grid(
 def _from_weights(
     fit: Posterior, gauge: SiteGauge, letters: Mask, count: int, rng: np.random.Generator
 ) -> Parts:
-    """Orders 1 and 2 come from their weights, and the rest from the function at random sequences."""
+    """Orders 1 and 2 come from their weights, and the rest from random sequences."""
     space = fit.space
     letters = letters & (letters.sum(axis=1, keepdims=True) > 1)
     counts = count_by_order(letters.sum(axis=1), 2)

@@ -176,5 +176,5 @@ def _require(count: int, columns: int, length: int) -> None:
     require_memory(
         count * (300 + 32 * columns + 4 * length),
         f"Writing all {count_text(count)} weights that this model has in this gauge",
-        "Use a hierarchical gauge, which keeps a model's order, or name the features that you need.",
+        "Use a hierarchical gauge, which keeps a model's order, or name the features you need.",
     )

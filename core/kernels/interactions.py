@@ -115,7 +115,7 @@ class GradedKernel(InteractionKernel):
         checked = checked_variances("variances", variances)
         if checked.ndim != 1 or len(checked) > space.length + 1:
             raise InputError(
-                f"Invalid kernel: give one variance for each order from 0 to at most {space.length}."
+                f"Invalid kernel: give one variance an order, from 0 to at most {space.length}."
             )
         object.__setattr__(self, "space", space)
         object.__setattr__(self, "contrasts", checked_site_matrices(space, contrasts))
@@ -164,7 +164,7 @@ class GradedKernel(InteractionKernel):
     def from_weight_variances(
         cls, space: Space, variances: Sequence[float] | Floats
     ) -> GradedKernel:
-        """The prior that independent one-hot weights, with a variance by order, induce (Theorem 6)."""
+        """The prior of independent one-hot weights with a variance by order (Theorem 6)."""
         return cls(space, identity_contrasts(space), _times_binomial(space, variances, 0.0))
 
     @property
@@ -481,7 +481,7 @@ def _contrast_scale(space: Space) -> float:
 def _times_binomial(
     space: Space, values: Sequence[float] | Floats, log_scale: float, power: int = 1
 ) -> Floats:
-    """values[k] * (C(length, k) * scale ** k) ** power, in logarithms since the factors overflow."""
+    """values[k] * (C(length, k) * scale ** k) ** power, in logarithms, against overflow."""
     checked = np.atleast_1d(checked_variances("variances", values))
     logs = [math.log(math.comb(space.length, k) or 1) + k * log_scale for k in range(len(checked))]
     with np.errstate(divide="ignore"):

@@ -145,7 +145,7 @@ def graded(
 
 @compiled
 def shared_and_last(index: Codes, order: Ints) -> tuple[Ints, Ints]:
-    """For rows in this order: the length of the start shared with the last, and the last non-zero."""
+    """For rows in this order: how far each agrees with the one before, and its last non-zero."""
     shared, last = np.zeros(len(order), np.int64), np.zeros(len(order), np.int64)
     for n in range(len(order)):
         row, before = index[order[n]], index[order[n - 1]]

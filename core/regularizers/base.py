@@ -144,7 +144,7 @@ class Regularizer(ABC):
         return one_hot_matrix(self.space) @ self._weights_of_function()
 
     def correlation_decay(self) -> Floats:
-        """The induced prior's correlation between sequences at each Hamming distance, on average."""
+        """The induced prior's mean correlation between sequences at each Hamming distance."""
         if self.kernel is not None:
             covariance = self.kernel.covariance_by_distance()
         else:
