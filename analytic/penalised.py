@@ -29,7 +29,7 @@ def penalised_weights(data: Measurements, regularizer: Regularizer, beta: float)
     _check(beta)
     if regularizer.space != data.space:
         raise InputError("The regularizer and the data are on different spaces.")
-    counts, sums = np.bincount(data.group), np.bincount(data.group, data.y)
+    counts, sums = np.bincount(data.group).astype(float), np.bincount(data.group, data.y)
     if _DIRECT_LIMIT < regularizer.size == weight_count(data.space):
         weights = _matrix_free(data, regularizer, beta, counts, sums)
     else:

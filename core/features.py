@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -124,7 +124,7 @@ class Features:
         return Rows(gauge.tables, self.words)
 
 
-def label_array(features: list[Feature]) -> pa.Array:
+def label_array(features: Sequence[Feature]) -> pa.Array:
     """The features as trimmed text."""
     if not set(map(type, features)) <= {str}:
         features = list(map(_label, features))

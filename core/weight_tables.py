@@ -81,7 +81,10 @@ def _space_of(
     if not seen:
         raise InputError(f"No feature names a position, as 3=A does; the first is {labels[0]!r}.")
     numbers = sorted(position for position in seen if isinstance(position, int))
-    positions = [*numbers, *(position for position in seen if isinstance(position, str))]
+    positions: list[Position] = [
+        *numbers,
+        *(position for position in seen if isinstance(position, str)),
+    ]
     # A reference longer than the table covers sites that have no weights.
     every = range(1, len(reference or "") + 1)
     if all(position in every for position in positions):
@@ -124,7 +127,7 @@ def _low_order(given: ByOrder, values: Floats, gauge: SiteGauge) -> tuple[Featur
         sets, which = distinct_sets(sites)
         _require(len(sets) * (space.width + 1) ** order, len(values), space.length)
         blocks[order] = Block(sets, np.zeros((len(values), len(sets), *[space.width] * order)))
-        blocks[order].values[:, which, *letters.T] = values[:, own]
+        np.moveaxis(blocks[order].values, 0, -1)[tuple(np.c_[which, letters].T)] = values[:, own].T
     # A basis averages over the other sites as a hierarchical gauge does, up to a factor a site.
     is_basis, factors = gauge.gauge.name in BASES, gauge.tables[:, 0].sum(axis=1)
     averaging = replace(gauge, gauge=Gauge.zero_sum(), pi=gauge.tables[:, 0] / factors[:, None])

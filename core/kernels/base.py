@@ -126,7 +126,7 @@ class SumKernel(Kernel):
         return np.sum([part.variance_by_order() for part in self.parts], axis=0)
 
     def site_norms(self, rows: Rows) -> Floats:
-        return np.max([part.site_norms(rows) for part in self.parts], axis=0)
+        return np.array([part.site_norms(rows) for part in self.parts], float).max(axis=0)
 
     def gradient(self, codes: Codes, weights: Floats, gram: Floats) -> list[Floats]:
         return [g for part in self.parts for g in part.gradient(codes, weights, part.gram(codes))]
@@ -205,7 +205,7 @@ def checked_variances(name: str, values: ArrayLike) -> Floats:
     except (TypeError, ValueError):
         raise InputError(f"Invalid kernel: {name} must be numbers, not {values!r}.") from None
     if not (np.isfinite(variances).all() and variances.size and variances.min() >= 0):
-        raise InputError(f"Invalid kernel: {name} must be finite and not negative, not {values}.")
+        raise InputError(f"Invalid kernel: {name} must be finite and not negative, not {values!s}.")
     variances.flags.writeable = False
     return variances
 

@@ -195,8 +195,8 @@ class GradedKernel(InteractionKernel):
                 matrix[whole] = self.cross(sequences, right)
                 matrix[~whole] = self.cross(left[~whole], right)
                 return matrix
-        if (matrix := self._low_order(*self._tables(left, right), left, right.index)) is not None:
-            return matrix
+        if (quick := self._low_order(*self._tables(left, right), left, right.index)) is not None:
+            return quick
         return super().cross(left, right)
 
     def diagonal(self, rows: Rows) -> Floats:
@@ -258,8 +258,7 @@ class GradedKernel(InteractionKernel):
             return None
         reach = contrast[:, 0].any(axis=1).sum() + np.count_nonzero(left.index, axis=1).max()
         variances = self.variances[: reach + 1]
-        pure = (left.sums == 0) & (np.arange(plain.shape[1]) > 0)
-        if len(variances) <= _HIGH_ORDER or not pure[:, 1:].all(where=left.tables[:, 1:].any(2)):
+        if len(variances) <= _HIGH_ORDER or left.sums[:, 1:].any(where=left.used[:, 1:]):
             return low.graded(plain, contrast, variances, right)
         # A contrast takes part in every term, so it factors out and leaves one row a set of sites.
         inside = (left.index > 0).astype(np.int16)
@@ -347,12 +346,12 @@ class SubsetKernel(InteractionKernel):
         return self._over_sets(mean_by_order)
 
     def _over_sets(self, summarise: Callable[[Space, Floats, Floats, Floats], Floats]) -> Floats:
-        total, ones = 0.0, np.ones_like(self.contrasts)
+        total, ones = np.zeros(1), np.ones_like(self.contrasts)
         for sites, variance in zip(self.sites, self.variances, strict=True):
             inside = np.isin(np.arange(self.space.length), sites)[:, None, None]
             factors = np.where(inside, self.contrasts, ones)
             total = total + summarise(self.space, factors, factors, np.array([variance]))
-        return np.asarray(total)
+        return total
 
     def cross(self, left: Rows, right: Rows) -> Floats:
         if (reached := self._reaches(left)).all():
@@ -371,8 +370,8 @@ class SubsetKernel(InteractionKernel):
         """Whether some set holds all the sites at which a row is a contrast. Others are zero."""
         if rows.is_sequences or not len(rows):
             return np.ones(len(rows), bool)
-        needs = rows.gather(rows.sums == 0)
-        first, which = distinct_rows(np.packbits(needs, axis=1))
+        needs = (rows.sums == 0)[np.arange(self.space.length), rows.index]
+        first, which = distinct_rows(np.packbits(needs, axis=1).astype(np.int16))
         holds = np.zeros((self.space.length + 1, len(self.sites)), np.float32)
         holds[self._members, np.arange(len(self.sites))[:, None]] = 1
         reached = [
@@ -507,4 +506,4 @@ def _whole_sequences(space: Space, rows: Rows) -> tuple[Mask, Rows]:
 
 
 def _index(rows: Rows) -> Codes:
-    return np.require(rows.index, np.int16, "CW")
+    return np.require(rows.index, np.int16, ["C", "W"])

@@ -34,7 +34,7 @@ class LowOrderRows:
         sample = index[:: max(1, count // 64)]
         if length < _SHORTEST or count < _FEWEST or np.count_nonzero(sample) > sample.size / 4:
             return None
-        index = np.require(index, np.int16, "CW")
+        index = np.require(index, np.int16, ["C", "W"])
         order = np.argsort(index.view(f"V{2 * length}").ravel(), kind="stable")
         return cls(index, order, *loops.shared_and_last(index, order))
 
@@ -46,7 +46,13 @@ class LowOrderRows:
     def graded(self, plain: Floats, contrast: Floats, variances: Floats, right: Codes) -> Floats:
         """The matrix that `loops.graded` gives."""
         out = np.empty((len(self.index), len(right)))
-        tables = [np.require(a, float, "CW") for a in (plain, contrast, variances)]
-        rows = (self.index, self.order, self.shared, self.last, np.require(right, np.int16, "CW"))
+        tables = [np.require(a, float, ["C", "W"]) for a in (plain, contrast, variances)]
+        rows = (
+            self.index,
+            self.order,
+            self.shared,
+            self.last,
+            np.require(right, np.int16, ["C", "W"]),
+        )
         over_columns(lambda a, b: loops.graded_sorted(*tables, *rows, a, b, out), *out.shape)
         return out

@@ -43,7 +43,7 @@ class ProductKernel(Term):
         object.__setattr__(self, "space", space)
         object.__setattr__(self, "factors", checked_site_matrices(space, factors))
         if np.ndim(variance):
-            raise InputError(f"Invalid kernel: variance must be one number, not {variance}.")
+            raise InputError(f"Invalid kernel: variance must be one number, not {variance!s}.")
         object.__setattr__(self, "variance", float(checked_variances("variance", variance)))
 
     @classmethod
@@ -71,7 +71,7 @@ class ProductKernel(Term):
         decay = _spread("z", z, space.mask.shape)
         signs = _spread("sign", sign, (space.length,))
         if not (np.abs(signs) == 1).all():
-            raise InputError(f"Invalid kernel: each sign must be 1 or -1, not {sign}.")
+            raise InputError(f"Invalid kernel: each sign must be 1 or -1, not {sign!s}.")
         outer = signs[:, None, None] * decay[:, :, None] * decay[:, None, :]
         return cls(space, unit_diagonal(outer, space.width, np), variance)
 
@@ -138,9 +138,9 @@ def lookup_product(tables: Floats, left: Codes, right: Codes) -> Floats:
         tables = pairs.reshape(-1, n_left**2, n_right**2)
         left = left[:, ::2] * n_left + left[:, 1::2]
         right = right[:, ::2] * n_right + right[:, 1::2]
-    tables, left, right = (np.require(a, requirements="CW") for a in (tables, left, right))
+    arrays = [np.require(a, requirements=["C", "W"]) for a in (tables, left, right)]
     out = np.empty((len(left), len(right)))
-    over_columns(lambda a, b: loops.product(tables, left, right, a, b, out), *out.shape)
+    over_columns(lambda a, b: loops.product(*arrays, a, b, out), *out.shape)
     return out
 
 

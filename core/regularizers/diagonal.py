@@ -153,7 +153,7 @@ def walsh_hadamard_penalties(z: ArrayLike) -> tuple[Floats, float]:
     """rho, and the factor on the whole penalty, that give a connectedness prior of variance 1."""
     decay = np.atleast_1d(np.asarray(z, float))
     if not (np.abs(decay) < 1).all():
-        raise InputError(f"Each z must lie strictly between -1 and 1, not at {z}.")
+        raise InputError(f"Each z must lie strictly between -1 and 1, not at {z!s}.")
     rho = (1 + decay) / (1 - decay)
     return rho, float(_in_range(np.log1p(1 / rho).sum(), "The factor"))
 
@@ -215,7 +215,7 @@ def has_diagonal_regularizer(kernel: Kernel) -> DiagonalAnswer:
 def _site_penalties(space: Space, rho: ArrayLike) -> Floats:
     values = np.asarray(rho, float)
     if values.shape not in ((), (space.length,)) or not ((values > 0) & np.isfinite(values)).all():
-        raise InputError(f"rho takes one positive number, or one for each site, not {rho}.")
+        raise InputError(f"rho takes one positive number, or one for each site, not {rho!s}.")
     return np.broadcast_to(values, space.length)[:, None, None]
 
 

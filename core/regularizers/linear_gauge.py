@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import reduce
 
@@ -36,7 +37,7 @@ def site_one_hot(size: int) -> Floats:
 def one_hot_matrix(space: Space) -> Floats:
     """Phi, which takes weights to the function."""
     require_dense(weight_count(space))
-    return reduce(np.kron, map(site_one_hot, space.sizes))
+    return _kron(map(site_one_hot, space.sizes))
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,7 +75,7 @@ class LinearGauge:
     def of(cls, gauge: SiteGauge) -> LinearGauge:
         """A lambda-pi gauge, written out (eq 2)."""
         require_dense(weight_count(gauge.space))
-        return cls(gauge.space, reduce(np.kron, map(gauge.projection, range(gauge.space.length))))
+        return cls(gauge.space, _kron(map(gauge.projection, range(gauge.space.length))))
 
     def as_lambda_pi(self) -> Gauge | None:
         """The same gauge as a member of the lambda-pi family, if it is one."""
@@ -99,6 +100,10 @@ class LinearGauge:
             LinearGauge.of(candidate.on(space)).projection, self.projection, atol=1e-7
         )
         return candidate if same else None
+
+
+def _kron(factors: Iterable[Floats]) -> Floats:
+    return reduce(lambda a, b: np.asarray(np.kron(a, b), float), factors)
 
 
 def _checked(values: ArrayLike, count: int, axis: int) -> Floats:
