@@ -2,6 +2,8 @@
 
 Contact states and components are summed out, so NUTS samples the couplings alone. The posterior
 mean of `contact`, the probability of a contact given the couplings, is the contact probability.
+With a protein's 400 couplings a pair, chains stay in the component that they start in, usually the
+widest: use these models to check the closed form on small alphabets.
 """
 
 import numpy as np
