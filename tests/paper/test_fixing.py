@@ -129,7 +129,9 @@ def command(*arguments):
 def test_fix_gauge_command(tmp_path, options, lam, pi):
     space = cases.space_of([3, 3, 3])
     values, table = random_weights(space, 2, np.random.default_rng(0))
-    table.add_prefix("draw").assign(sd=1).to_csv(tmp_path / "w.csv", index_label="feature")
+    table.add_prefix("draw").assign(sd=1, remarks="checked").to_csv(
+        tmp_path / "w.csv", index_label="feature"
+    )
     fixed = command("fix-gauge", tmp_path / "w.csv", *options).set_index("feature")
     assert list(fixed) == ["draw0", "draw1", "draw2", "gauge"]
     expected = cases.projection(space, lam, [pi] * 3) @ values
@@ -143,6 +145,7 @@ def test_fix_gauge_command(tmp_path, options, lam, pi):
         ("feature,weight\n1=A,1\n1=A,2\n1=C,2\n", "more than once"),
         ("feature,weight\n1=A,1\n1=C,1\nA1C,2\n", "Cannot read the feature 'A1C'"),
         ("feature,weight\n1=A,1\n1=C,1\n1=A 1=C,2\n", "position 1 twice"),
+        ("feature,a,b\n1=A,1,#DIV/0!\n1=C,1,#DIV/0!\n", "not a number"),
         ("name,weight\n1=A,1\n", "no column 'feature'"),
         ("feature,sd\n1=A,1\n", "no column of weights"),
         ("feature,mean,log10_scale\n1=A,1,-400\n", "scale of their own"),
