@@ -26,7 +26,7 @@ from gaugewise.analytic.routes import Route
 from gaugewise.analytic.solvers import Solver, named_solver, pick_solver, structured_costs
 from gaugewise.core.arrays import Codes, Floats, Mask
 from gaugewise.core.errors import ConvergenceError
-from gaugewise.core.families import Family, as_family
+from gaugewise.core.families import Family, VarianceComponents, as_family
 from gaugewise.core.families.base import Values
 from gaugewise.core.hyperparameters import Hyperparameters
 from gaugewise.core.kernels import Kernel
@@ -39,7 +39,10 @@ from gaugewise.core.progress import progress
 from gaugewise.core.rows import Rows
 from gaugewise.core.scaling import ScaledRows
 
-_ROUNDS = 25
+_ADDITIVE = VarianceComponents(1)
+_EXACT_NOISE = {"noise_var": 0.0, "y_var_scale": 1.0}
+_ROUNDS = 15
+_SETTLED = 0.05
 _MODE_STEPS = 200
 _MOST_ROWS = 30_000
 """A few parameters need no more rows than this."""
@@ -145,48 +148,44 @@ def laplace(
     solver: str = "auto",
 ) -> LaplaceFit:
     """Find the mode, and learn what is not in `fix` in turns with it."""
+    family, fix = as_family(kernel), dict(fix or {})
     rough = replace(observation.rough_latent(data), y_var=None)
-    parameters = ModelParameters(
-        as_family(kernel), rough, dict(fix or {}), observation.parameters(data)
-    )
+    own = observation.parameters(data)
+    parameters = ModelParameters(family, rough, fix, own)
     if parameters.free:
         require_learnable(rough)
-    own = {n: v for n, v in parameters.fixed.items() if n in (*parameters.of_kernel, "mean")}
-    values: Values = parameters.typical()
-
-    # A Gaussian fit to the rough latent gives the first kernel and the first point to expand at.
-    first = Hyperparameters(parameters.family, rough, own)
-    route = Route.whole(rough, first.prior(first.typical()).kernel, solver)
-    found = maximise(
-        Objective(first, route.parts), first.typical(), 25, 1 + 1e-3 * len(data)
-    ).values
-    values = {**values, **{name: found[name] for name in parameters.of_kernel}}
-    hyper = Hyperparameters(parameters.family, rough, {**own, "noise_var": 0, "y_var_scale": 1})
-    state = _Latent(data, observation, _solver_for(first.prior(found).kernel, data, solver))
-    state.start(Conditioned(rough, first.prior(found), state.solver))
-
-    rounds, change = 0, np.inf
-    with progress("Finding the mode", _ROUNDS) as advance:
-        while rounds < _ROUNDS and (rounds < 4 or change > 0.03):
-            before, rounds = state.mean, rounds + 1
-            values = {**values, **state.best_parameters(parameters, values)}
-            if rounds > 1 and hyper.free:
-                route = Route.whole(
-                    state.working(values), hyper.prior(values | hyper.fixed).kernel, solver
-                )
-                found = maximise(Objective(hyper, route.parts), values, 6, 0.0).values
-                values = {**values, **{name: found[name] for name in hyper.free}}
-            conditioned = state.find_mode(hyper.prior({**values, **hyper.fixed}), values, 3, 0.05)
-            state.update_variance(conditioned)
-            change = float(np.sqrt(np.mean((state.mean - before) ** 2 / state.variance)))
-            advance()
-    values = {**values, **state.best_parameters(parameters, values)}
-    prior = hyper.prior({**values, **hyper.fixed})
+    # A flexible latent could imitate the curve, so the curve is first fitted to an additive one.
+    stages = [parameters]
+    if (
+        observation.curve
+        and family != _ADDITIVE
+        and set(parameters.free) & set(parameters.of_kernel)
+    ):
+        kept = {name: value for name, value in fix.items() if name not in parameters.of_kernel}
+        stages.insert(0, ModelParameters(_ADDITIVE, rough, kept, own))
+    state, values = _Latent(data, observation, solver), stages[0].typical()
+    state.start(stages[0], values)
+    for stage in stages:
+        start = {**stage.typical(), **{name: values[name] for name in own}}
+        values, rounds, change = state.learn(stage, values if stage is stages[0] else start)
+    values |= state.best_parameters(parameters, values)
+    prior = _working_hyperparameters(parameters).prior({**values, **_EXACT_NOISE})
     working = state.find_mode(prior, values, _MODE_STEPS, 0.003, must_converge=True).data
-    note = f"Parameters learned in {rounds} rounds; the last moved the latent by {change:.2g} sd."
-    options = {"kernel": kernel, "fix": dict(fix or {}), "solver": solver}
-    learned = Learned(parameters.family.name, values, tuple(parameters.free), (note,), options)
+    ending = f"; the last moved the latent by {change:.2g} sd" if change > _SETTLED else ""
+    note = f"Parameters learned in {rounds} rounds{ending}."
+    options = {"kernel": kernel, "fix": fix, "solver": solver}
+    learned = Learned(family.name, values, tuple(parameters.free), (note,), options)
     return LaplaceFit(data, observation, GaussianProcess(working, prior, solver, learned))
+
+
+def _working_hyperparameters(
+    parameters: ModelParameters, noise: Mapping[str, float] = _EXACT_NOISE
+) -> Hyperparameters:
+    """The kernel's parameters, for a working table whose variances are as given."""
+    fixed = {n: v for n, v in parameters.fixed.items() if n in (*parameters.of_kernel, "mean")}
+    rough = parameters.data
+    unit = rough.with_values(rough.y, np.full(len(rough), 0.1 * rough.y_scale**2))
+    return Hyperparameters(parameters.family, unit, {**fixed, **noise})
 
 
 def _solver_for(kernel: Kernel, data: Measurements, name: str) -> type[Solver]:
@@ -203,14 +202,55 @@ def _solver_for(kernel: Kernel, data: Measurements, name: str) -> type[Solver]:
 class _Latent:
     """The current normal approximation to the latent, at the distinct sequences."""
 
-    def __init__(self, data: Measurements, observation: Observation, solver: type[Solver]) -> None:
-        self._data, self._observation, self.solver = data, observation, solver
+    def __init__(self, data: Measurements, observation: Observation, solver: str) -> None:
+        self._data, self._observation, self._solver_name = data, observation, solver
         self._observed = observation.likelihood.read(data)
         self._rows = Rows.sequences(data.space, data.distinct)
 
-    def start(self, conditioned: Conditioned) -> None:
+    def start(self, parameters: ModelParameters, values: dict[str, Floats]) -> None:
+        """From a Gaussian fit to the rough latent, whose kernel replaces that in `values`."""
+        hyper = _working_hyperparameters(parameters, {"y_var_scale": 0})
+        found = self._maximise(hyper, hyper.data, hyper.typical(), 25)
+        values |= {name: found[name] for name in parameters.of_kernel}
+        conditioned = Conditioned(hyper.data, hyper.prior(found), self.solver)
         self.mean, self.variance = self._fitted(conditioned), conditioned.fitted_variance() + 1e-300
-        self._least_information = 1e-6 / conditioned.data.y_scale**2
+        self._least_information = 1e-6 / hyper.data.y_scale**2
+
+    def learn(
+        self, parameters: ModelParameters, values: dict[str, Floats]
+    ) -> tuple[dict[str, Floats], int, float]:
+        """Take turns between the observation's parameters, the kernel's, and the mode."""
+        values, exact = dict(values), _working_hyperparameters(parameters)
+        # The noise and the kernel's fine detail trade off. Taking turns between those two would
+        # crawl, so a factor on the noise is learned with the kernel.
+        noises = [name for name in _EXACT_NOISE if name in parameters.observed]
+        joint = bool(noises) and all(n in parameters.free or not values[n] for n in noises)
+        hyper = _working_hyperparameters(parameters, {"noise_var": 0}) if joint else exact
+        rounds, change = 0, np.inf
+        with progress("Finding the mode", _ROUNDS) as advance:
+            while rounds < _ROUNDS and (rounds < 3 or change > _SETTLED):
+                before, rounds = self.mean, rounds + 1
+                values |= self.best_parameters(parameters, values)
+                start = {**values, **_EXACT_NOISE}
+                found = self._maximise(hyper, self.working(values), start, 25 if rounds == 1 else 8)
+                values |= {name: found[name] for name in parameters.of_kernel}
+                values |= {
+                    name: values[name] * np.clip(found["y_var_scale"], 0.2, 5) for name in noises
+                }
+                self.update_variance(
+                    self.find_mode(exact.prior({**values, **_EXACT_NOISE}), values, 3, 0.05)
+                )
+                change = float(np.sqrt(np.mean((self.mean - before) ** 2 / self.variance)))
+                advance()
+        return values, rounds, change
+
+    def _maximise(
+        self, hyper: Hyperparameters, table: Measurements, start: Values, steps: int
+    ) -> Values:
+        kernel = hyper.prior(start).kernel
+        self.solver = _solver_for(kernel, table, self._solver_name)
+        route = Route.whole(table, kernel, self._solver_name)
+        return maximise(Objective(hyper, route.parts), start, steps, 1 + 1e-4 * len(table)).values
 
     def update_variance(self, conditioned: Conditioned) -> None:
         # A full step can oscillate: a narrow latent sees a flat likelihood, and then a wide one.

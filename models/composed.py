@@ -54,6 +54,7 @@ def regression(
     curve: Curve | None = None,
     *,
     interactions: str | None = None,
+    interaction_unit: float | None = None,
     gauge: Gauge | None = None,
     fix: Mapping[str, ArrayLike] | None = None,
     priors: Mapping[str, Parameter] | None = None,
@@ -62,7 +63,8 @@ def regression(
     """latent ~ GP(mean, kernel), response = curve(latent), and y ~ likelihood(response).
 
     Every parameter that is not in `fix` gets a prior, which follows the data's scale unless
-    `priors` replaces it. `interactions`, `laplace` or `horseshoe`, adds sparse pairwise terms.
+    `priors` replaces it. `interactions`, `laplace` or `horseshoe`, adds sparse pairwise terms, on the scale
+    `interaction_unit` (by default the latent's rough sd).
     `gauge` is that of the variable `weights`; any other can be asked for after sampling.
     With `likelihood=None`, add your own on `model["latent"]`.
     """
@@ -95,11 +97,12 @@ def regression(
             del values["y_var_scale"]
         for name, parameter in parameters.free.items():
             values[name] = hyperprior(name, parameter, initial[name], data)
-        guess = None if start.latent is None else start.latent - prior.mean
-        hints = Hints(data.codes, information, guess, rough.y_scale)
+        guess = (rough.y if start.latent is None else start.latent) - prior.mean
+        hints = Hints(data.codes, information, guess, rough.y_scale, observation.standardises)
         terms, zs, mean = _kernel_terms(parameters, values, prior, hints)
         if interactions:
-            term, z = sparse_interactions(interactions, data.library, rough.y_scale, len(data))
+            unit = interaction_unit or rough.y_scale
+            term, z = sparse_interactions(interactions, data.library, unit, len(data))
             terms, zs = [*terms, term], [*zs, z]
             # Only the kernel's reach matters here: it says which coefficients can be non-zero.
             pairwise = GradedKernel.variance_components(data.space, [0, 0, rough.y_scale**2])

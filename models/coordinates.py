@@ -70,6 +70,8 @@ class Hints:
     latent: Floats | None
     """At each row, less the mean."""
     scale: float
+    standardised: bool = False
+    """Whether the model discards the latent's shift and scale, so that the data fix neither."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,7 +87,9 @@ class Geometry:
     @classmethod
     def of(cls, basis: Basis, hints: Hints, constant_sd: float = 0.0) -> Geometry:
         """`constant_sd` is added, in quadrature, to the prior sd of the first coefficient."""
-        prior, start = np.ones(basis.size), np.zeros(basis.size)
+        prior, start, pulls = np.ones(basis.size), np.zeros(basis.size), np.zeros((basis.size, 2))
+        latent = np.zeros(len(hints.codes)) if hints.latent is None else hints.latent
+        freedoms = np.c_[latent, np.ones(len(latent))] * np.sqrt(hints.information[:, None])
         prior[0] = 1 / (1 + constant_sd**2)
         is_dense = basis.words is not None and basis.size <= DENSE_LIMIT
         precision = np.diag(prior) if is_dense else prior.copy()
@@ -100,13 +104,15 @@ class Geometry:
             for part in slices(len(rows), BLOCK // basis.size):
                 scaled = basis.loadings(rows[part]) * roots[part, None]
                 precision += scaled.T @ scaled if is_dense else np.square(scaled).sum(axis=0)
-                if is_dense and hints.latent is not None:
-                    start += (hints.latent[part] * roots[part]) @ scaled
+                pulls += scaled.T @ freedoms[part]
         if is_dense:
+            start = scipy.linalg.solve(precision, pulls[:, 0], assume_a="pos")
+            if hints.standardised:
+                precision -= pulls @ np.linalg.pinv(freedoms.T @ freedoms) @ pulls.T
             step = scipy.linalg.solve_triangular(
                 scipy.linalg.cholesky(precision), np.eye(basis.size)
             )
-            start, variance = step @ (step.T @ start), np.square(step).sum(axis=1)
+            variance = np.square(step).sum(axis=1)
         else:
             step, variance = precision**-0.5, 1 / precision
         share = variance.copy()

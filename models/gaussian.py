@@ -16,7 +16,7 @@ from gaugewise.core.observation import Observation
 from gaugewise.core.prior import Prior
 from gaugewise.core.regularizers import Regularizer
 from gaugewise.core.rows import Rows
-from gaugewise.models.composed import Start, finish, regression
+from gaugewise.models.composed import finish, regression
 from gaugewise.models.coordinates import Metric, scaled_normal
 from gaugewise.models.description import Description, LatentTerm
 from gaugewise.models.limits import require_centred
@@ -40,15 +40,10 @@ def weight_space(
         return _centred(data, prior, gauge, noise)
     if form.lower() != "kronecker":
         raise InputError(f"Unknown form {form!r}. Choose from {', '.join(FORMS)}.")
-    start = Start({}, latent=data.y)
     if prior.mean_var == 0:
-        return regression(
-            data, prior.kernel, gauge=gauge, fix={**noise, "mean": prior.mean}, start=start
-        )
+        return regression(data, prior.kernel, gauge=gauge, fix={**noise, "mean": prior.mean})
     mean = Parameter("identity", prior.mean, (math.sqrt(prior.mean_var),))
-    return regression(
-        data, prior.kernel, gauge=gauge, fix=noise, priors={"mean": mean}, start=start
-    )
+    return regression(data, prior.kernel, gauge=gauge, fix=noise, priors={"mean": mean})
 
 
 def _centred(data: Measurements, prior: Prior, gauge: Gauge, noise: dict[str, float]) -> pm.Model:

@@ -21,7 +21,6 @@ from gaugewise.core.limits import require_memory, thread_count
 from gaugewise.core.progress import progress
 from gaugewise.models.description import DERIVED, description_of, random_parts
 
-_LOW_RANK_LIMIT = 5000
 _FOUR_CHAINS = 400
 _compiled: deque[tuple[_Graph, Any]] = deque(maxlen=8)
 
@@ -33,17 +32,14 @@ def draw_samples(
     chains: int | None,
     seed: int,
     target_accept: float | None,
-    adaptation: str | None = None,
 ) -> xr.DataTree:
     """Run NUTS. An interrupt keeps the draws made so far."""
     description = description_of(model)
     graph = _Graph(model)
     size = sum(int(np.prod(shape)) for shape in graph.shapes)
     is_plain = description.why_no_closed_form is None
-    is_curved = description.observation is not None and description.observation.curve is not None
-    adaptation = adaptation or ("low_rank" if is_curved and size <= _LOW_RANK_LIMIT else "diag")
     if tune is None:
-        tune = 300 if is_plain else 800 if adaptation == "low_rank" else 500
+        tune = 300 if is_plain else 500
     if chains is None:
         chains = 4 if size <= _FOUR_CHAINS else 2
     draws = 1000 if draws is None else draws
@@ -82,7 +78,6 @@ def draw_samples(
                 save_warmup=False,
                 progress_bar=False,
                 progress_callback=report,
-                adaptation=adaptation,
                 target_accept=target_accept,
             )
         except RuntimeError as error:
@@ -124,7 +119,12 @@ def _compile(model: pm.Model, graph: _Graph, is_unchanged: bool) -> Any:
     if compiled is None:
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", message=".*is faster on contiguous arrays.*")
-            compiled = nutpie.compile_pymc_model(model, var_names=graph.names)
+            # The collection's own parameters are valid by construction, and checks are slow.
+            checks, model.check_bounds = model.check_bounds, model.check_bounds and not is_unchanged
+            try:
+                compiled = nutpie.compile_pymc_model(model, var_names=graph.names)
+            finally:
+                model.check_bounds = checks
         if not is_unchanged:
             return compiled
         _compiled.append((graph, compiled))

@@ -133,14 +133,15 @@ def _judge(table: pd.DataFrame, chains: int) -> tuple[list[str], list[str]]:
         problems.append("One chain cannot show convergence. Run two or more.")
     else:
         # Among thousands of weights, some pass 1.01 by chance; this is how far chance reaches.
-        halves = 2 * chains
-        chance = chdtri(halves - 1, 0.002 / len(table)) * halves / (halves - 1) / np.maximum(ess, 1)
+        # R-hat also compares the chains' spreads, for which about half as many draws count.
+        halves, counted = 2 * chains, np.maximum(ess / 2, 1)
+        chance = chdtri(halves - 1, 0.002 / len(table)) * halves / (halves - 1) / counted
         limit = np.clip(np.sqrt(1 + chance), R_HAT, 1.05)
         if (apart := ~(table["r_hat"] <= limit)).any():
             worst = table["r_hat"][apart].fillna(np.inf).idxmax()
             problems.append(
                 f"The chains disagree on {apart.sum():,} of {len(table):,} quantities, most on "
-                f"{worst} (R-hat {table['r_hat'][worst]:.2f}). Raise --draws and --tune."
+                f"{worst} (R-hat {table['r_hat'][worst]:.3f}). Raise --draws and --tune."
             )
     if ess.min() < ENOUGH_ESS:
         (problems if ess.min() < LEAST_ESS else remarks).append(

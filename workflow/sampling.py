@@ -134,7 +134,7 @@ def build_model(
         ]
         fix |= {name: values[name] for name in shape}
     if observation.standardises:  # The latent's scale is then a gauge freedom, not a parameter.
-        fix |= {name: values[name] for name in values if name == "variance"}
+        fix |= {name: values[name] for name in values if name.endswith(_SCALES)}
 
     from gaugewise.models.composed import Start, regression
 

@@ -44,7 +44,10 @@ def structured_costs(kernel: Kernel, codes: Codes) -> dict[type[Solver], float]:
     if all(isinstance(term, InteractionKernel) for term in kernel.terms):
         size = sum(basis_size(term, letters) for term in kernel.terms)
         if WeightSpaceSolver.bytes_needed(size) <= budget:
-            costs[WeightSpaceSolver] = (3.0 * len(codes) + size) * size**2
+            sample = codes[:: max(1, len(codes) // 100)]
+            is_near_reference = (sample != sample[0]).mean() < 0.1  # Its design is then sparse.
+            n_dense = min(len(codes), size) if is_near_reference else len(codes)
+            costs[WeightSpaceSolver] = (3.0 * n_dense + size) * size**2
     if isinstance(kernel, ProductKernel):
         mutants = Mutants.of(codes, kernel.space.width)
         if mutants is not None and mutants.bytes_needed <= budget:

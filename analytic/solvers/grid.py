@@ -7,6 +7,7 @@ that row's posterior sd, so |r| is the quantity to stop on.
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -17,6 +18,7 @@ from gaugewise.analytic.solvers.conjugate_gradients import conjugate_gradients
 from gaugewise.analytic.solvers.whitened import WhitenedSolver, variance_gradient
 from gaugewise.core.arrays import Codes, Floats
 from gaugewise.core.basis import Basis, grid_size
+from gaugewise.core.errors import ConvergenceError
 from gaugewise.core.expansion import RowMap
 from gaugewise.core.gaussian import centred_draws
 from gaugewise.core.kernels import Kernel, ProductKernel
@@ -34,6 +36,8 @@ EXACT_ROWS = 256
 _SMALL_GRID = 5000
 _DRAW_TOLERANCE = 0.01
 _PROBES = 4
+_WARM_STEPS = 500
+_SAFE_CONDITION = 1e10
 
 
 class _System:
@@ -66,13 +70,15 @@ class _System:
         image += z
         return image
 
-    def solve(self, right: Floats, tolerance: float, start: Floats | None = None) -> Floats:
+    def solve(
+        self, right: Floats, tolerance: float, start: Floats | None = None, steps: int | None = None
+    ) -> Floats:
         return conjugate_gradients(
             self.apply,
             lambda residual: residual * self._inverse_diagonal,
             right.astype(self.dtype, copy=False),
             lambda residual: np.sqrt(residual @ residual) / tolerance,
-            max_steps=MAX_STEPS,
+            max_steps=steps or MAX_STEPS,
             start=None if start is None else start.astype(self.dtype, copy=False),
             recheck=self.dtype is np.float64,
         )
@@ -119,7 +125,7 @@ class GridSolver(WhitenedSolver):
             if self._warm is not None:
                 z = self._solve_warm(column, right, self._loose_tolerance)
             else:
-                z = self._exact.solve(right, self._tolerance(right, 1e-3))
+                z = self._solve(right, 1e-3)
             return self._dual(values[:, column], z), z
 
         duals, latents = zip(*self._map(solve_column, range(values.shape[1])), strict=True)
@@ -188,12 +194,14 @@ class GridSolver(WhitenedSolver):
     def _loose_tolerance(self) -> float:
         """A residual that is small beside a posterior draw, summed over informed directions."""
         informed = np.sum(1 - 1 / self._exact.diagonal)
-        return (1e-6 if self._is_small else _DRAW_TOLERANCE) * np.sqrt(max(informed, 1))
+        return _DRAW_TOLERANCE / (30 if self._is_small else 1) * np.sqrt(max(informed, 1))
 
-    def _tolerance(self, right: Floats, bound: float) -> float:
-        """`bound`, or near rounding error where the grid is so small that this costs nothing."""
-        tight = 1e-13 * float(np.linalg.norm(right))
-        return max(min(tight, bound), 1e-300) if self._is_small else bound
+    def _solve(self, right: Floats, bound: float) -> Floats:
+        z = self._exact.solve(right, bound)
+        if self._is_small:  # Going on to rounding error costs next to nothing, but may not work.
+            with suppress(ConvergenceError):
+                z = self._exact.solve(right, 1e-13 * float(np.linalg.norm(right)) + 1e-300, z, 1000)
+        return z
 
     def _map[T, R](self, function: Callable[[T], R], items: Iterable[T]) -> list[R]:
         _ = self._quick, self._loose_tolerance  # Built once, before the threads want them.
@@ -215,7 +223,7 @@ class GridSolver(WhitenedSolver):
         def solve_row(right: Floats) -> Floats:
             # Jensen's inequality bounds the posterior variance from below.
             lowest = (right @ right) ** 2 / max(right @ self._exact.apply(right), 1e-300)
-            return self._exact.solve(right, self._tolerance(right, accuracy * lowest**0.5 + 1e-300))
+            return self._solve(right, accuracy * lowest**0.5 + 1e-300)
 
         return np.column_stack(self._map(solve_row, loadings))
 
@@ -250,17 +258,21 @@ class GridSolver(WhitenedSolver):
 
     def _solve_warm(self, key: int, right: Floats, tolerance: float) -> Floats:
         """Solve from the last step's answer, correcting it in the quicker precision."""
-        z = right / self._exact.diagonal
+        z, steps = right / self._exact.diagonal, None
         if self._warm is not None and len(self._warm.functions.get(key, ())) == len(self.bases):
             kept = zip(self.bases, self._warm.functions[key], strict=True)
             z = np.concatenate([_rotation(basis)(values) for basis, values in kept])
+            # Failing early turns learning back from a noise too small to solve for in good time.
+            steps = _WARM_STEPS
+            if self._exact.diagonal.max() > _SAFE_CONDITION:
+                raise ConvergenceError("The noise variance is too small beside the kernel's.")
         for _ in range(4):
             residual = right - self._exact.apply(z)
             if np.linalg.norm(residual) <= 1.5 * tolerance:
                 break
-            z += self._quick.solve(residual, tolerance)
+            z += self._quick.solve(residual, tolerance, steps=steps)
         else:
-            z = self._exact.solve(right, tolerance, z)
+            z = self._exact.solve(right, tolerance, z, steps)
         if self._warm is not None:
             parts = zip(self.bases, self.split(z), strict=True)
             self._warm.functions[key] = [_rotation(basis, back=True)(part) for basis, part in parts]

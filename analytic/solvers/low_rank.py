@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from gaugewise.analytic.solvers.base import BLOCK, Derivatives, Solution, letters_seen
+from gaugewise.analytic.solvers.design import design_for
 from gaugewise.analytic.solvers.lapack import factorise, invert_factorised
 from gaugewise.analytic.solvers.whitened import WhitenedSolver, variance_gradient
 from gaugewise.core.arrays import Codes, Floats
@@ -33,26 +34,23 @@ class WeightSpaceSolver(WhitenedSolver):
             "Let the solver be picked automatically.",
         )
         self.bases = [Basis.of(term, letters) for term in kernel.terms]
-        precision = np.eye(size)
-        for part in slices(len(codes), BLOCK // size):
-            scaled = self.loadings(self.training[part])
-            scaled /= np.sqrt(noise[part, None])
-            precision += scaled.T @ scaled
+        self._design = design_for(self.bases, self.loadings, codes)
+        precision = np.eye(size) + self._design.normal_matrix(1 / noise)
         self.log_determinant = factorise(precision) + float(np.log(noise).sum())
         self._covariance = invert_factorised(precision)
 
     @staticmethod
     def bytes_needed(n_weights: int) -> int:
-        return 3 * 8 * n_weights**2
+        return 5 * 8 * n_weights**2
 
     def solve(self, values: Floats) -> Solution:
-        weighted = values / self.noise[:, None]
-        right = np.zeros((self.size, values.shape[1]))
-        for part in slices(len(values), BLOCK // self.size):
-            right += self.loadings(self.training[part]).T @ weighted[part]
-        z = self._covariance @ right
-        fitted = self.mean(self.training, Solution(weighted, z))
-        return Solution((values - fitted) / self.noise[:, None], z)
+        z = self._covariance @ self._design.transposed_times(values / self.noise[:, None])
+        return Solution((values - self._design.times(z)) / self.noise[:, None], z)
+
+    def mean(self, rows: Rows, solution: Solution) -> Floats:
+        if rows.index is self.codes and rows.is_sequences:
+            return self._design.times(solution.latent)
+        return super().mean(rows, solution)
 
     def variance(self, rows: Rows) -> tuple[Floats, Floats]:
         variance = self.residual_variance(rows)
@@ -85,4 +83,4 @@ class WeightSpaceSolver(WhitenedSolver):
 
     @cached_property
     def _precision(self) -> Floats:
-        return (1 - self.variance(self.training)[0] / self.noise) / self.noise
+        return (1 - self._design.variances(self._covariance) / self.noise) / self.noise

@@ -8,7 +8,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from gaugewise.analytic.posterior import GaussianProcess
-from gaugewise.analytic.solvers import blocked
+from gaugewise.analytic.solvers import blocked, design
 from gaugewise.core.features import Features
 from gaugewise.core.gauges import Gauge
 from gaugewise.core.prior import Prior
@@ -115,3 +115,14 @@ def test_leave_one_out_equals_refitting_without_the_sequence(name, solver):
         others = fit.data.take(fit.data.group != fit.data.group[row])
         refit = GaussianProcess(others, fit.prior, "dense").predict_codes(fit.data.codes[[row]])
         assert_allclose([mean[row], variance[row]], [refit["mean"][0], refit["sd"][0] ** 2])
+
+
+@pytest.mark.parametrize("name", ["additive", "pairwise", "neighbour", "gnk"])
+def test_the_sparse_design_equals_dense_algebra(name, monkeypatch):
+    monkeypatch.setattr(design, "_SPARSE", 1.0)
+    fit, mean, covariance, evidence = problem(name, "weight-space", unseen=True)
+    assert isinstance(fit.conditioned.solver._design, design.SparseDesign)
+    check_rows(fit, Rows.sequences(SPACE, SPACE.all_codes()), np.eye(len(mean)), mean, covariance)
+    assert fit.log_evidence == pytest.approx(evidence, abs=1e-9)
+    dense = GaussianProcess(fit.data, fit.prior, "dense")
+    assert_allclose(fit.conditioned.leave_one_out(), dense.conditioned.leave_one_out())
