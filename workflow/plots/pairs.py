@@ -31,7 +31,10 @@ def interactions(
     chosen = Selection.of(fit, gauge, condition, positions)
     space, pairs = chosen.space, chosen.pairs
     if pairs is None:
-        raise InputError("This fit has no pairwise weights: it is additive, or one site varies.")
+        raise InputError(
+            "There are no pairwise weights: the prior or the gauge sets them all to zero, or only "
+            "one site varies."
+        )
     strength, doubt = chosen.pair_sizes()
     above = np.triu_indices(len(pairs.sites), 1)
     if pair is None:
@@ -48,7 +51,7 @@ def interactions(
     image = overview.imshow(sizes, "viridis", vmin=0, interpolation="nearest")
     figure.colorbar(image, label="Root mean square", location="bottom", shrink=0.8, aspect=25)
     names = [space.positions[site] for site in pairs.sites]
-    name_ticks(overview.xaxis, names, 15, 7)
+    name_ticks(overview.xaxis, names, 15, 7, room=40)
     name_ticks(overview.yaxis, names, 20, 7)
     overview.spines[:].set_visible(False)
     overview.set_title("Weights (above) and their sds (below)")
@@ -71,7 +74,7 @@ def interactions(
     figure.colorbar(image, label=label, location="bottom", shrink=0.8, aspect=25)
     for axis, site, own in zip((zoom.yaxis, zoom.xaxis), (first, second), kept, strict=True):
         letters = [space.alphabets[site][code] for code in own]
-        name_ticks(axis, letters, max(len(letters), 1) if space.separator else _MOST_LETTERS, 7)
+        name_ticks(axis, letters, _MOST_LETTERS, 7, room=45 if axis is zoom.xaxis else None)
         name = space.positions[site]
         axis.set_label_text(literal(name) if isinstance(name, str) else f"Position {name}")
     zoom.set(title="The strongest pair" if pair is None else "The chosen pair", box_aspect=1)

@@ -54,7 +54,7 @@ def agreement(validation: Validation) -> Plot:
     scores.set(title="Differences", xlabel="z (Monte Carlo errors)", yticks=[])
     scores.spines["left"].set_visible(False)
     scores.legend(loc="upper right", handlelength=1.2, borderaxespad=0, handletextpad=0.4)
-    failed = ", ".join(validation.checks.loc[~validation.checks["passed"], "check"])
+    failed = "; ".join(validation.checks.loc[~validation.checks["passed"], "check"])
     figure.suptitle(f"Verdict: {validation.verdict}", x=0.01, ha="left", size=10, weight="bold")
     figure.caption(
         f"{len(table):,} weights. Monte Carlo error alone is no wider than the grey curve, and "

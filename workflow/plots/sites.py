@@ -71,7 +71,7 @@ def heatmap(
             figure = Plot(height=1.0 + 0.3 * len(sites))
             axes = figure.add_subplot()
             image = draw_cells(axes, *(grid[:, sites].T for grid in grids), norm=norm)
-            name_ticks(axes.xaxis, names, _MOST_LEVELS)
+            name_ticks(axes.xaxis, names, _MOST_LEVELS, room=90)
             name_ticks(axes.yaxis, [space.positions[site] for site in sites], 8)
             axes.set(xlabel="Letter", ylabel="Position")
         else:
@@ -169,7 +169,9 @@ def draw_cells(
     image = axes.imshow(mean, style.DIVERGING, norm, aspect="auto", interpolation="nearest")
     centres = np.argwhere(unsure)[:, None, ::-1]
     slashes = list(centres + np.array([[-0.3, 0.3], [0.3, -0.3]]))
-    axes.add_collection(LineCollection(slashes, colors=style.GREY, linewidths=0.45), autolim=False)
+    on_dark = np.abs(norm(mean[unsure]) - 0.5) > 0.3
+    colours = ["white" if dark else style.GREY for dark in on_dark]
+    axes.add_collection(LineCollection(slashes, colors=colours, linewidths=0.45), autolim=False)
     if dots is not None:
         axes.plot(
             *np.nonzero(dots)[::-1], "o", color=style.INK, markersize=3.2, mec="white", mew=0.6
@@ -226,7 +228,7 @@ def _position_axis(axes: Axes, space: Space, band: Ints, length: int) -> None:
     if length > 25 and len(rounded) > 1 and np.ptp(np.diff(rounded)) == 0:
         axes.set_xticks(rounded, [str(names[i]) for i in rounded])
     else:
-        name_ticks(axes.xaxis, names, 25)
+        name_ticks(axes.xaxis, names, 25, room=90)
     axes.set_xlim(-0.5, length - 0.5)
 
 

@@ -53,7 +53,7 @@ class Plot(Figure):
     def caption(self, *sentences: str) -> None:
         """Say under the figure what it shows, so that it can travel alone."""
         text, (width, height) = " ".join(filter(None, sentences)), self.get_size_inches()
-        lines = textwrap.wrap(text, int(width * 17.5))
+        lines = textwrap.wrap(text, int(width * 16.8))
         self.set_size_inches(width, height + 0.125 * len(lines))
         wrapped = literal("\n".join(lines), None)
         self._caption = text, self.supxlabel(wrapped, x=0.01, ha="left", size=7, color=GREY), height
@@ -99,11 +99,13 @@ def literal(text: object, most: int | None = 36) -> str:
     return shown.replace("$", r"\$")
 
 
-def name_ticks(axis: Axis, names: Sequence[object], most: int, size: float = 8) -> None:
-    """Label cells 0, 1, ... with at most `most` of their names, turned if they would collide."""
+def name_ticks(
+    axis: Axis, names: Sequence[object], most: int, size: float = 8, room: int | None = None
+) -> None:
+    """Label cells 0, 1, ... with at most `most` names, turned if over `room` characters in all."""
     at = range(0, len(names), -(-len(names) // most))
     labels = [literal(names[i], 18) for i in at]
-    crowded = axis.axis_name == "x" and max(map(len, labels)) * len(labels) > 3.2 * most  # type: ignore[attr-defined]
+    crowded = room is not None and (max(map(len, labels)) + 0.5) * len(labels) > room
     axis.set_ticks(at, labels)
     axis.set_tick_params(length=2, pad=2, labelsize=size, labelrotation=90 * crowded)
 
