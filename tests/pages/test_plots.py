@@ -125,6 +125,15 @@ def test_curve_is_the_fitted_sigmoid(fit):
     )
 
 
+def test_curve_of_a_count_model_runs_through_the_measured_fractions(fit):
+    successes = np.random.default_rng(0).binomial(200, 1 / (1 + np.exp(1 - fit.data.y)))
+    columns = {"successes": successes, "trials": np.full(64, 200)}
+    data = replace(fit.data, y=successes / 200, columns=columns)
+    axes = plots.curve(gw.fit(data, "geometric", model="binomial", curve="sigmoid")).axes[0]
+    latent, y = axes.collections[0].get_offsets().T
+    assert np.std(np.interp(latent, *line(axes, "Curve").get_data()) - y) < 0.05
+
+
 def test_agreement_marks_the_weights_that_differ(fit, as_chains):
     chains = as_chains(fit)
     shifted = gw.GaussianProcess(replace(fit.data, y=fit.data.y + 1), fit.prior)

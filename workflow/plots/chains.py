@@ -151,6 +151,11 @@ def rank(
         raise InputError("A rank plot compares chains, and this fit has one.")
     visuals = {"remove_axis": False}
     figure = watched.panels("plot_rank", True, envelope_prob=0.99, visuals=visuals)
+    for axes in figure.axes:  # Lift the p value clear of the lines.
+        reach = axes.get_ylim()[1]
+        axes.set_ylim(-1.1 * reach, 1.4 * reach)
+        for text in axes.texts:
+            text.set(y=1.22 * reach, size=7)
     for axes in figure.axes[::3]:
         axes.set_ylabel("ECDF less uniform")
     figure.caption(

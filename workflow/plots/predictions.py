@@ -74,10 +74,13 @@ def curve(fit: Posterior) -> Plot:
     grid = np.linspace(latent.min(), latent.max(), 120)
     figure = Plot(4.8, 3.2)
     axes = figure.add_subplot()
-    scores = outcomes.likelihood.guess(outcomes.observed)
+    scores = fit.data.y[rows]
     _scatter(axes, latent, scores, style.GREY)
     values = fit.values if isinstance(fit, SampledFit) else outcomes.values
     curves = outcomes.observation.response(grid[None], values)
+    exposure = np.full(len(grid), np.median(outcomes.observed.exposure))
+    if not outcomes.likelihood.eta_is_y:
+        curves = outcomes.likelihood.moments(curves, values, exposure, fit.data)[0]
     if len(curves) > 1:
         band = np.quantile(curves, TAILS, axis=0)
         label = "95% interval of the curve"
@@ -85,7 +88,6 @@ def curve(fit: Posterior) -> Plot:
     middle = curves.mean(axis=0)
     axes.plot(grid, middle, color=style.VERMILION, linewidth=1.5, label="Curve")
     if outcomes.likelihood.eta_is_y:
-        exposure = np.full(len(grid), np.median(outcomes.observed.exposure))
         new = outcomes.likelihood.draw(
             np.tile(middle, (8000, 1)), outcomes.values, exposure, np.random.default_rng(0)
         )
@@ -95,12 +97,13 @@ def curve(fit: Posterior) -> Plot:
     known = fit.summary(Rows.sequences(fit.space, fit.data.codes[rows[few]]))
     label = "95% intervals of some latents"
     axes.hlines(scores[few], known["lower"], known["upper"], style.INK, linewidth=1, label=label)
-    axes.set(xlabel="Latent trait (posterior mean)", ylabel=outcomes.label)
+    axes.set(xlabel="Latent trait (posterior mean)", ylabel="y")
     axes.legend(loc="upper left")
     figure.caption(
         f"{len(rows):,} of {len(fit.data):,} rows. Each latent has seen its own measurement, so "
         "the scatter understates the error of a prediction.",
         "The curve is a point estimate." if len(curves) == 1 else "",
+        "" if outcomes.likelihood.eta_is_y else "It is shown as the y expected of a typical row.",
         caveat(fit),
     )
     return figure

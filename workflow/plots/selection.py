@@ -79,7 +79,7 @@ class Selection:
     @property
     def note(self) -> str:
         """The gauge, and any reason not to take the intervals at face value."""
-        parts = [shortened(part, 60) for part in self.gauge.description.split(", ")]
+        parts = [shortened(part, 36) for part in self.gauge.description.split(", ")]
         within = "" if self.condition is None else f" Condition: {self.condition}."
         return f"Gauge: {', '.join(parts)}.{within} {caveat(self.fit)}".strip()
 

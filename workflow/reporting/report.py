@@ -212,7 +212,7 @@ def _chains(page: Page, fit: SampledFit, gauge: Gauge) -> None:
         if not (watched.diagnosis.converged or fit.problems):
             page.warnings.append(not_converged(watched.diagnosis.problems))
         converged = watched.diagnosis.converged and not fit.problems
-        page.headlines["Chains converged"] = "yes" if converged else "NO"
+        page.headlines["Weights converged"] = "yes" if converged else "NO"
         summarise_chains(section, watched.diagnosis)
         for plot, name in (
             (plots.trace, "Traces"),
