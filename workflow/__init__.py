@@ -47,6 +47,7 @@ __getattr__, __dir__, __all__ = lazy_exports(
         "validation": ["Validation", "validate"],
     },
     {
+        "batch": "batch",
         "contacts": "contacts",
         "curves": "core.curves",
         "datasets": "datasets",

@@ -3,23 +3,24 @@
 When the lower triangle fits in memory, its Cholesky factor is the preconditioner, in single
 precision where that is safe, and one or two steps finish the solve. Otherwise a pivoted Cholesky
 factor of the rank that fits takes its place. A residual r moves no row's mean by more than
-|r / sqrt(noise)| of that row's posterior sd.
+|r / sqrt(noise)| of that row's posterior sd. The blocks are built by the current workers, if any.
 """
 
 from __future__ import annotations
 
+from contextlib import suppress
 from functools import cached_property
 
 import numpy as np
-from scipy.linalg import solve_triangular
 
 from gaugewise.analytic.solvers.base import BLOCK, Solution, Solver, no_latent
 from gaugewise.analytic.solvers.conjugate_gradients import conjugate_gradients, inner
-from gaugewise.analytic.solvers.lapack import factorise
+from gaugewise.analytic.solvers.gram_blocks import cross_product, gram_product
+from gaugewise.analytic.solvers.preconditioners import PivotedCholesky, TiledCholesky
 from gaugewise.core.arrays import Codes, Floats
 from gaugewise.core.errors import ConvergenceError, LimitError
 from gaugewise.core.kernels import Kernel
-from gaugewise.core.limits import memory_budget, require_memory, thread_count
+from gaugewise.core.limits import BUDGET_VARIABLE, GB, memory_budget, require_memory, thread_count
 from gaugewise.core.progress import progress
 from gaugewise.core.rows import Rows
 from gaugewise.core.threads import slices, thread_map
@@ -27,7 +28,10 @@ from gaugewise.core.threads import slices, thread_map
 MAX_SEQUENCES = 300_000
 MAX_STEPS = 2000
 TILE = 1024
-_VARIANCE_ACCURACY = 2e-3
+_CHECKED = 16
+_CHECK_ACCURACY = 5e-4
+"""A quarter of what is promised for variances, since only a few rows are checked."""
+_POLISH_STEPS = 10
 _SMALL = 2000
 
 
@@ -38,7 +42,6 @@ class BlockedSolver(Solver):
     def __init__(self, kernel: Kernel, codes: Codes, noise: Floats) -> None:
         super().__init__(kernel, codes, noise)
         self.check_size(len(codes))
-        self._tiles = slices(len(codes), TILE)
         self._is_small = len(codes) <= _SMALL
 
     @staticmethod
@@ -56,64 +59,46 @@ class BlockedSolver(Solver):
         )
 
     def solve(self, values: Floats) -> Solution:
-        return no_latent(self._refine(values, np.full(values.shape[1], 1e-3)))
+        return no_latent(self._refine(values, np.full(values.shape[1], 1e-3))[0])
+
+    def mean(self, rows: Rows, solution: Solution) -> Floats:
+        return cross_product(self.kernel, rows, self.training, solution.dual, TILE)
 
     def variance(self, rows: Rows) -> tuple[Floats, Floats]:
         prior = self.kernel.diagonal(rows)
-        factor = self._preconditioner
-        if isinstance(factor, _TiledCholesky) and len(rows):
-            parts = slices(len(rows), max(TILE // 2, BLOCK // len(self.codes)))
-            with progress("Standard deviations", len(parts)) as advance:
-
-                def explained(part: slice) -> Floats:
-                    removed = factor.explained(rows[part])
-                    advance()
-                    return removed
-
-                variance = prior - np.concatenate(thread_map(explained, parts))
-            # Rounding hurts most where the data explain most, so those rows are solved in full.
-            hardest = np.argsort(variance / np.where(prior > 0, prior, 1e-300))[:4]
-            exact = self._exact_variance(rows[hardest], prior[hardest])
-            if np.allclose(variance[hardest], exact, _VARIANCE_ACCURACY, 1e-13 * prior.max()):
-                return variance, np.zeros(len(rows))
-            if factor.dtype is np.float32 and self._fits(np.float64):
-                del factor, self._preconditioner
-                self._preconditioner = _TiledCholesky(self, np.float64)
-                return self.variance(rows)
-        return self._exact_variance(rows, prior), np.zeros(len(rows))
+        variance = self._factored_variance(rows, prior)
+        if variance is None and self._rebuild_in_double():
+            variance = self._factored_variance(rows, prior)
+        if variance is None:
+            variance = self._exact_variance(rows, prior)
+        return variance, np.zeros(len(rows))
 
     def covariance(self, rows: Rows) -> Floats:
         covariance = self.kernel.cross(rows, rows)
         prior = np.diagonal(covariance).copy()
         for part in slices(len(rows), self._columns):
             cross = self.kernel.cross(self.training, rows[part])
-            dual = self._refine(cross, 1e-8 * np.sqrt(prior[part]))
+            dual, _ = self._refine(cross, 1e-8 * np.sqrt(prior[part]))
             covariance[:, part] -= self.mean(rows, no_latent(dual))
         return (covariance + covariance.T) / 2
 
     def precision_diagonal(self) -> Floats | None:
-        factor = self._preconditioner
-        return factor.inverse_diagonal() if isinstance(factor, _TiledCholesky) else None
+        precision = self._factored_precision()
+        if precision is None and self._rebuild_in_double():
+            precision = self._factored_precision()
+        return precision
 
     def apply(self, vectors: Floats) -> Floats:
-        """(K + noise) times each column, building each block of the lower triangle once."""
-
-        def sweep(tiles: list[slice]) -> Floats:
-            total = np.zeros_like(vectors)
-            for rows in tiles:
-                for columns in slices(rows.stop, TILE):
-                    block = self.kernel.cross(self.training[rows], self.training[columns])
-                    total[rows] += block @ vectors[columns]
-                    if columns != rows:
-                        total[columns] += block.T @ vectors[rows]
-            return total
-
-        shares = [self._tiles[first :: thread_count()] for first in range(thread_count())]
-        return sum(thread_map(sweep, shares), self.noise[:, None] * vectors)
+        """(K + noise) times each column."""
+        product = gram_product(self.kernel, self.training, vectors, TILE)
+        product += self.noise[:, None] * vectors
+        return product
 
     @property
     def _columns(self) -> int:
-        return max(4, min(1024, memory_budget() // (8 * 64 * len(self.codes))))
+        """Columns solved at once. Each step builds every block, so as many as there is room for."""
+        share = 0.5 if isinstance(self._preconditioner, PivotedCholesky) else 0.2
+        return max(4, min(2048, int(share * memory_budget()) // (8 * 12 * len(self.codes))))
 
     def _fits(self, dtype: type) -> bool:
         n = len(self.codes)
@@ -121,27 +106,98 @@ class BlockedSolver(Solver):
         return np.dtype(dtype).itemsize * n * (n // 2 + min(n, working)) <= 0.8 * memory_budget()
 
     @cached_property
-    def _preconditioner(self) -> _TiledCholesky | _PivotedCholesky:
+    def _preconditioner(self) -> TiledCholesky | PivotedCholesky:
         for dtype in (np.float64,) if self._is_small else (np.float32, np.float64):
             if self._fits(dtype):
                 try:
-                    return _TiledCholesky(self, dtype)
+                    return TiledCholesky(self, dtype, TILE)
                 except ConvergenceError:
                     if dtype is np.float64:
                         raise
-        return _PivotedCholesky(self)
+        return PivotedCholesky(self)
 
-    def _refine(self, values: Floats, tolerances: Floats) -> Floats:
-        weights = 1 / np.sqrt(self.noise[:, None])
-        if self._is_small:
-            tolerances = np.minimum(tolerances, 1e-11 * np.linalg.norm(values * weights, axis=0))
-        return conjugate_gradients(
-            self.apply,
-            self._preconditioner.solve,
-            values,
-            lambda residual: np.linalg.norm(residual * weights, axis=0) / (tolerances + 1e-300),
-            max_steps=MAX_STEPS,
-        )
+    def _rebuild_in_double(self) -> bool:
+        """Replace a single-precision factor that has proved too rough, if there is room."""
+        if getattr(self._preconditioner, "dtype", None) is not np.float32:
+            return False
+        if not self._fits(np.float64):
+            return False
+        del self._preconditioner  # Both may not fit at once.
+        self._preconditioner = TiledCholesky(self, np.float64, TILE)
+        return True
+
+    def _refine(self, values: Floats, tolerances: Floats) -> tuple[Floats, Floats]:
+        """Q times the values, and the residual that is left."""
+        if self._is_small and isinstance(self._preconditioner, TiledCholesky):
+            # Another step costs nothing here, but rounding may not allow so close an answer.
+            sizes = np.linalg.norm(values / np.sqrt(self.noise[:, None]), axis=0)
+            with suppress(ConvergenceError):
+                return self._iterate(values, np.minimum(tolerances, 1e-11 * sizes), _POLISH_STEPS)
+        try:
+            return self._iterate(values, tolerances, MAX_STEPS)
+        except ConvergenceError as error:
+            if isinstance(factor := self._preconditioner, PivotedCholesky):
+                raise ConvergenceError(
+                    f"{error} The memory budget of {memory_budget() / GB:.3g} GB held the "
+                    f"preconditioner to rank {factor.rank:,}, for {len(self.codes):,} sequences; "
+                    f"a larger {BUDGET_VARIABLE} may be enough."
+                ) from None
+            raise
+
+    def _iterate(self, values: Floats, tolerances: Floats, steps: int) -> tuple[Floats, Floats]:
+        weights, factor, last = 1 / self.noise, self._preconditioner, values
+
+        with progress("Conjugate gradients") as advance:
+
+            def error(residual: Floats) -> Floats:
+                nonlocal last
+                last = residual
+                advance()
+                size = np.sqrt(np.einsum("i,ij,ij->j", weights, residual, residual))
+                return size / (tolerances + 1e-300)
+
+            dual = conjugate_gradients(self.apply, factor.solve, values, error, max_steps=steps)
+        return dual, last
+
+    def _factored_variance(self, rows: Rows, prior: Floats) -> Floats | None:
+        """From the Cholesky factor alone, if there is one and it is accurate enough."""
+        factor = self._preconditioner
+        if not isinstance(factor, TiledCholesky) or not len(rows):
+            return None
+        parts = slices(len(rows), max(TILE // 2, BLOCK // len(self.codes)))
+        with progress("Standard deviations", len(parts)) as advance:
+
+            def explained(part: slice) -> Floats:
+                removed = factor.explained(rows[part])
+                advance()
+                return removed
+
+            variance = prior - np.concatenate(thread_map(explained, parts))
+        # Rounding hurts most where the data explain most, so those rows are solved in full.
+        hardest = np.argsort(variance / np.where(prior > 0, prior, 1e-300))[:_CHECKED]
+        exact = self._exact_variance(rows[hardest], prior[hardest])
+        passed = np.allclose(variance[hardest], exact, _CHECK_ACCURACY, 1e-13 * prior.max())
+        return variance if passed else None
+
+    def _factored_precision(self) -> Floats | None:
+        factor = self._preconditioner
+        if not isinstance(factor, TiledCholesky):
+            return None
+        precision = factor.inverse_diagonal()
+        if factor.dtype is np.float64:
+            return precision
+        # Leave-one-out variances are 1 / precision - noise. Check those that cancel most, and
+        # those of the sequences that the others explain best.
+        shares = self.noise * precision
+        picks = np.r_[np.argsort(-shares)[: _CHECKED // 2], np.argsort(-precision)[: _CHECKED // 2]]
+        units = np.zeros((len(precision), len(picks)))
+        units[picks, np.arange(len(picks))] = 1
+        slack = _CHECK_ACCURACY * precision[picks] * (1 - shares[picks])
+        if slack.min() <= 0:
+            return None
+        dual, residual = self._refine(units, np.sqrt(slack / 10))
+        passed = (np.abs(inner(units + residual, dual) - precision[picks]) <= slack).all()
+        return precision if passed else None
 
     def _exact_variance(self, rows: Rows, prior: Floats) -> Floats:
         variance = prior.copy()
@@ -149,109 +205,12 @@ class BlockedSolver(Solver):
         with progress("Standard deviations", len(parts)) as advance:
             for part in parts:
                 cross = self.kernel.cross(self.training, rows[part])
-                # No row is known better than by measuring it with all the data's precision.
-                spread = self.kernel.diagonal(self.training) @ (1 / self.noise)
-                lowest = prior[part] / (1 + spread)
-                variance[part] -= inner(cross, self._refine(cross, np.sqrt(1e-3 * lowest)))
+                # A row would be known best if all that is independent of it were known too.
+                own = np.sqrt(np.where(prior[part] > 0, prior[part], np.inf))
+                lowest = prior[part] / (1 + (1 / self.noise) @ np.square(cross / own))
+                tolerances = np.where(lowest > 0, np.sqrt(2e-4 * np.abs(lowest)), np.inf)
+                dual, residual = self._refine(cross, tolerances)
+                # With the residual, the error is r' Q r, which is second order.
+                variance[part] -= inner(cross + residual, dual)
                 advance()
         return variance
-
-
-class _TiledCholesky:
-    """The factor L of K + noise as row panels, so that only its lower triangle is stored."""
-
-    def __init__(self, solver: BlockedSolver, dtype: type) -> None:
-        self.dtype, self._kernel, self._training = dtype, solver.kernel, solver.training
-        self._tiles = tiles = slices(len(solver.codes), TILE)
-        self._unit = float(solver.noise.mean())  # Keeps single precision in range at any scale.
-        self._panels: list[Floats] = []
-        self._inverses: list[Floats] = []
-        with progress("Factorising", len(solver.codes) ** 3 // 10**6) as advance:
-            for index, tile in enumerate(tiles):
-                rows = solver.training[tile]
-                panel = np.empty((len(rows), tile.start), dtype)
-                halves = slices(len(rows), -(-len(rows) // thread_count()))
-                thread_map(lambda h: self._substitute(rows[h], panel[h], index), halves)  # noqa: B023
-                corner = solver.kernel.cross(rows, rows) + np.diag(solver.noise[tile])
-                corner = corner / self._unit - panel @ panel.T
-                factorise(corner)
-                inverse = solve_triangular(corner, np.eye(len(corner)), lower=True)
-                self._panels.append(panel)
-                self._inverses.append(inverse.astype(dtype))
-                advance((tile.stop**3 - tile.start**3) // 10**6)
-
-    def explained(self, rows: Rows) -> Floats:
-        """The part of each row's prior variance that the data remove."""
-        whitened = np.empty((len(rows), len(self._training)), self.dtype)
-        self._substitute(rows, whitened, len(self._tiles))
-        return self._unit * np.einsum("ij,ij->i", whitened, whitened, dtype=float)
-
-    def solve(self, values: Floats) -> Floats:
-        sizes = np.abs(values).max(axis=0) + 1e-300
-        x = (values / sizes).astype(self.dtype)
-        steps = list(zip(self._tiles, self._panels, self._inverses, strict=True))
-        for tile, panel, inverse in steps:
-            x[tile] = inverse @ (x[tile] - panel @ x[: tile.start])
-        for tile, panel, inverse in reversed(steps):
-            x[tile] = inverse.T @ x[tile]
-            x[: tile.start] -= panel.T @ x[tile]
-        return x * (sizes / self._unit)
-
-    def inverse_diagonal(self) -> Floats:
-        def squared_columns(first: int) -> Floats:
-            start, size = self._tiles[first].start, len(self._inverses[first])
-            columns = np.empty((len(self._training) - start, size), self.dtype)
-            columns[:size] = self._inverses[first]
-            for index in range(first + 1, len(self._tiles)):
-                tile, done = self._tiles[index], self._tiles[index].start - start
-                below = self._panels[index][:, start:] @ columns[:done]
-                columns[done : tile.stop - start] = -self._inverses[index] @ below
-            return np.einsum("ij,ij->j", columns, columns, dtype=float)
-
-        return np.concatenate(thread_map(squared_columns, range(len(self._tiles)))) / self._unit
-
-    def _substitute(self, rows: Rows, out: Floats, count: int) -> None:
-        """Forward substitution through the first `count` tiles."""
-        for index, tile in enumerate(self._tiles[:count]):
-            block = self._kernel.cross(rows, self._training[tile])
-            block /= self._unit
-            block -= out[:, : tile.start] @ self._panels[index].T
-            # Subnormal numbers would slow single-precision products a hundredfold.
-            block[np.abs(block) < 1e-15] = 0
-            np.matmul(block.astype(self.dtype), self._inverses[index].T, out=out[:, tile])
-
-
-class _PivotedCholesky:
-    """(R R' + noise)^-1, for a low-rank R from the sequences with most variance left."""
-
-    def __init__(self, solver: BlockedSolver) -> None:
-        n, noise = len(solver.codes), solver.noise
-        rank = int(min(n, 8000, memory_budget() // (8 * 3 * n)))
-        root = np.zeros((rank, n))
-        left = solver.kernel.diagonal(solver.training)
-        rng, floor, found = np.random.default_rng(0), 1e-9 * left.max(), 0
-        while found < rank and left.max() > floor:
-            # Pivots drawn in batches, by the variance left, make this a matrix product.
-            chances = np.where(left > floor, left / noise, 0)
-            batch = min(128, rank - found, np.count_nonzero(chances))
-            pivots = rng.choice(n, batch, replace=False, p=chances / chances.sum())
-            columns = solver.kernel.cross(solver.training[pivots], solver.training)
-            columns -= root[:found, pivots].T @ root[:found]
-            values, vectors = np.linalg.eigh(columns[:, pivots])
-            kept = values > floor / 2
-            added = (vectors[:, kept] / np.sqrt(values[kept])).T @ columns
-            root[found : found + len(added)] = added
-            found += len(added)
-            left = left - np.einsum("ij,ij->j", added, added)
-            left[pivots] = 0
-        self._diagonal = (noise + np.maximum(left, 0))[:, None]
-        self._root = root[:found]
-        self._root /= np.sqrt(self._diagonal.T)
-        self._factor = np.eye(found) + self._root @ self._root.T
-        factorise(self._factor)
-
-    def solve(self, values: Floats) -> Floats:
-        scaled = values / np.sqrt(self._diagonal)
-        half = solve_triangular(self._factor, self._root @ scaled, lower=True, check_finite=False)
-        whole = solve_triangular(self._factor, half, lower=True, trans="T", check_finite=False)
-        return (scaled - self._root.T @ whole) / np.sqrt(self._diagonal)

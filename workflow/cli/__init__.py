@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from gaugewise.cli import contacts, fitting, pages, questions
+from gaugewise.cli import batch, contacts, fitting, pages, questions
 from gaugewise.core.errors import GaugewiseError
 
 
@@ -40,3 +40,4 @@ for _module in (fitting, pages, questions):
         if isinstance(_command, click.Command):
             main.add_command(_command)
 main.add_command(contacts.contacts)
+main.add_command(batch.batch)

@@ -5,6 +5,7 @@ from typing import Any
 
 import click
 
+from gaugewise.cli.batch import executor_for, worker_options
 from gaugewise.core.errors import InputError
 from gaugewise.core.files import atomic_path, check_output, write_csv
 
@@ -113,7 +114,8 @@ def predict(path: Path, out: Path, **options: Any) -> None:
 @click.option("--folds", type=click.IntRange(min=2), help="Folds for cross-fitting [4].")
 @_method
 @_seed
-def train(folder: Path, out: Path, split: str, **settings: Any) -> None:
+@worker_options
+def train(folder: Path, out: Path, split: str, placing: dict[str, Any], **settings: Any) -> None:
     """Learn parameters from families of known structure.
 
     FOLDER holds index.csv (id, and optionally split and group), and for each id an alignment and
@@ -126,7 +128,8 @@ def train(folder: Path, out: Path, split: str, **settings: Any) -> None:
     from gaugewise import contacts as api
 
     given = {name: value for name, value in settings.items() if value is not None}
-    parameters = api.train(api.read_families(folder, split), api.Settings(**given))
+    with executor_for(placing) as executor:
+        parameters = api.train(api.read_families(folder, split), api.Settings(**given), executor)
     parameters.save(out)
     figures = pd.DataFrame(parameters.training["cross_validated_precision"]).T
     click.echo(f"Cross-validated precision:\n{figures.round(3).to_string()}\nWrote {out}.")

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from gaugewise.cli import options
+from gaugewise.cli.batch import executor_for, scheduler_option, worker_options
 from gaugewise.cli.options import FILE, deliver, gauge_from, table_output, tell
 from gaugewise.cli.reading import reading_options
 from gaugewise.core.errors import InputError
@@ -46,7 +47,8 @@ def _read_for(fit: Posterior, path: str, reading: Given) -> tuple[SequenceTable,
 @click.argument("sequences", type=FILE)
 @table_output
 @reading_options
-def predict(fit_path: str, sequences: str, out: str | None, reading: Given) -> None:
+@scheduler_option
+def predict(fit_path: str, sequences: str, out: str | None, reading: Given, placing: Given) -> None:
     """Predict sequences, in the order given.
 
     sd is the function's; sd_observed adds the noise of a new measurement. SEQUENCES is a table, a
@@ -54,7 +56,8 @@ def predict(fit_path: str, sequences: str, out: str | None, reading: Given) -> N
     """
     fit = open_fit(fit_path, out, sequences)
     asked, codes = _read_for(fit, sequences, reading)
-    table = fit.predict_codes(codes, asked.y_var, asked.columns)
+    with executor_for(placing):
+        table = fit.predict_codes(codes, asked.y_var, asked.columns)
     table.insert(0, "sequence", asked.labels)
     if codes is not asked.codes:
         table["condition"] = asked.columns["condition"]
@@ -71,6 +74,7 @@ def predict(fit_path: str, sequences: str, out: str | None, reading: Given) -> N
 @click.option("--rescale", is_flag=True, help="Add log10_scale, for numbers beyond doubles.")
 @options.gauge_options
 @options.wild_type_option
+@scheduler_option
 def weights(
     fit_path: str,
     out: str | None,
@@ -80,13 +84,16 @@ def weights(
     rescale: bool,
     gauging: Given,
     wild_type: str | None,
+    placing: Given,
 ) -> None:
     """Gauge-fixed weights with 95% intervals."""
     gauge, fit = gauge_from(gauging, wild_type), open_fit(fit_path, out)
     given: Any = None if condition is None else {"condition": condition}
-    deliver(
-        fit.weights(gauge, max_order, features=features or None, given=given, rescale=rescale), out
-    )
+    with executor_for(placing):
+        table = fit.weights(
+            gauge, max_order, features=features or None, given=given, rescale=rescale
+        )
+    deliver(table, out)
 
 
 @click.command()
@@ -174,11 +181,16 @@ def rank(
 )
 @click.option("--folds", type=int, default=5, show_default=True)
 @options.seed_option
-def cross_validate(fit_path: str, out: str | None, method: str, folds: int, seed: int) -> None:
+@worker_options
+def cross_validate(
+    fit_path: str, out: str | None, method: str, folds: int, seed: int, placing: Given
+) -> None:
     """Held-out R², log predictive density and interval coverage."""
     import gaugewise as gw
 
-    result = gw.cross_validate(open_fit(fit_path, out), method, folds, seed=seed)
+    fit = open_fit(fit_path, out)
+    with executor_for(placing) as executor:
+        result = gw.cross_validate(fit, method, folds, seed=seed, executor=executor)
     if out:
         deliver(result.table, out)
     click.echo(result)
