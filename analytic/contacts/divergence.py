@@ -10,6 +10,8 @@ from gaugewise.core.errors import ConvergenceError
 from gaugewise.core.threads import slices, thread_map
 
 BATCH = 256
+BATCH_SHARE = 0.2
+"""A deep alignment draws this share of its effective depth, or noise would swamp its gradient."""
 STEPS = 300
 MAX_DISAGREEMENT = 0.5
 """The relative distance allowed between the averages over the last two quarters of the run."""
@@ -33,12 +35,13 @@ def contrastive_divergence(
     rates = 1 / (pull + 10 * penalty)
     couplings = np.zeros((len(i), q, q), np.float32)
     quarters = np.zeros((2, *couplings.shape), np.float32)
+    batch = max(BATCH, int(BATCH_SHARE * depth))
     for step in range(steps):
-        rows = rng.choice(alignment.n_sequences, BATCH, p=alignment.weights / depth)
+        rows = rng.choice(alignment.n_sequences, batch, p=alignment.weights / depth)
         data = np.ascontiguousarray(alignment.codes[rows].T)
         sample = data.copy()
         gibbs_sweep(fields, couplings, sample, rng)
-        _ascend(couplings, data, sample, rates, depth / BATCH, penalty)
+        _ascend(couplings, data, sample, rates, depth / batch, penalty)
         if step >= steps // 2:
             quarters[4 * step // steps - 2] += couplings
     total = quarters.sum(axis=0)
