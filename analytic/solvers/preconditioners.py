@@ -41,7 +41,7 @@ class TiledCholesky:
 
     def explained(self, rows: Rows) -> Floats:
         """The part of each row's prior variance that the data remove."""
-        whitened = np.empty((len(rows), len(self._training)), self.dtype)
+        whitened: Floats = np.empty((len(rows), len(self._training)), self.dtype)
         self._substitute(rows, whitened, len(self._tiles))
         return self._unit * np.einsum("ij,ij->i", whitened, whitened, dtype=float)
 
@@ -92,7 +92,7 @@ class PivotedCholesky:
         while found < rank and left.max() > floor:
             # Pivots drawn in batches, by the variance left, make this a matrix product.
             chances = np.where(left > floor, left / noise, 0)
-            batch = min(128, 1 + rank // 4, rank - found, np.count_nonzero(chances))
+            batch = min(128, 1 + rank // 4, rank - found, int(np.count_nonzero(chances)))
             pivots = rng.choice(n, batch, replace=False, p=chances / chances.sum())
             columns = solver.kernel.cross(solver.training[pivots], solver.training)
             columns -= root[:found, pivots].T @ root[:found]

@@ -15,6 +15,7 @@ from functools import partial
 from importlib import metadata
 from typing import Any
 
+import dask
 import distributed
 
 from gaugewise.batch.local import share_variables
@@ -126,6 +127,8 @@ class _Share:
         if limit and not os.environ.get(BUDGET_VARIABLE):
             budget = min(budget, limit // 2)
         self._undo.enter_context(single_threaded_blas())
+        # Otherwise xarray asks the scheduler for a lock on a file in memory, and the save fails.
+        self._undo.enter_context(dask.config.set(scheduler="synchronous"))
         for name, value in share_variables(1, budget / worker.state.nthreads).items():
             if name in os.environ:
                 self._undo.callback(os.environ.__setitem__, name, os.environ[name])

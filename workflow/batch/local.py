@@ -15,7 +15,7 @@ from typing import Any
 
 import loky
 import psutil
-from loky.process_executor import TerminatedWorkerError
+from loky.process_executor import BrokenProcessPool, TerminatedWorkerError
 
 from gaugewise.core.executor import WorkerError, Workers
 from gaugewise.core.limits import BUDGET_VARIABLE, GB, memory_budget, thread_count
@@ -75,10 +75,13 @@ class LocalWorkers(Workers):
             for _ in range(ATTEMPTS):
                 try:
                     return self._start(slot, task).result()
-                except TerminatedWorkerError as error:
-                    ending = re.search(r"exit codes of the workers are \{(.+?)\}", str(error))
+                except BrokenProcessPool as error:
                     with self._lock:
                         self._processes.pop(slot, None)
+                    if not isinstance(error, TerminatedWorkerError):
+                        cause = str(error.__cause__ or error).strip('"\n').splitlines()[-1]
+                        raise WorkerError(f"A worker could not load its task: {cause}") from error
+                    ending = re.search(r"exit codes of the workers are \{(.+?)\}", str(error))
         finally:
             self._idle.put(slot)
         how = f", with the exit code {ending[1]}" if ending else ""
