@@ -35,18 +35,19 @@ def write_table(path: Path, rows: int, seed: int) -> Path:
 def seconds(files: list[Path], out: Path, workers: int) -> float:
     command = [sys.executable, "-c", "from gaugewise.cli import main; main()", "batch", "fit"]
     command += [*map(str, files), f"--out={out}", f"--workers={workers}"]
+    # Bytecode is cached, as in an ordinary installation.
+    caching = {"PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": str(out.parent / "bytecode")}
+    environment = os.environ | caching | {"OMP_NUM_THREADS": "1"}
     started = time.perf_counter()
-    subprocess.run(
-        command, env=os.environ | {"OMP_NUM_THREADS": "1"}, stdout=subprocess.DEVNULL, check=True
-    )
+    subprocess.run(command, env=environment, stdout=subprocess.DEVNULL, check=True)
     return time.perf_counter() - started
 
 
-def main(tables: int = 24, rows: int = 600) -> bool:
+def main(tables: int = 40, rows: int = 600) -> bool:
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         files = [write_table(folder / f"t{seed}.csv", rows, seed) for seed in range(tables)]
-        seconds(files[:1], folder / "warm", 1)  # Fills numba's cache, for both runs alike.
+        seconds(files[:1], folder / "warm", 1)  # Fills the caches, for both runs alike.
         one, two = seconds(files, folder / "1", 1), seconds(files, folder / "2", 2)
         gap = 0.0
         for file in files:
