@@ -89,6 +89,7 @@ def test_local_workers_equal_dense(monkeypatch, tasks):
     assert len(tasks) > 100
 
 
+@pytest.mark.slow
 def test_predict_and_weights_on_dask_equal_dense(tmp_path, cluster, tasks):
     dense, tested, codes = fits(2100)
     gw.save(tested, path := tmp_path / "fit.nc")

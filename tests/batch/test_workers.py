@@ -33,6 +33,7 @@ def test_two_workers_give_the_numbers_of_a_serial_run(table, tmp_path, placing):
         assert_allclose(batched[["mean", "sd"]], serial[["mean", "sd"]], atol=1e-8, rtol=0)
 
 
+@pytest.mark.slow
 def test_cross_validation_on_workers_equals_serial(table, tmp_path, placing):
     fit, out = gw.fit(gw.read_measurements(table("t.csv")), "geometric"), tmp_path / "held.csv"
     gw.save(fit, tmp_path / "t.nc")

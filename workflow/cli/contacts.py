@@ -128,8 +128,9 @@ def train(folder: Path, out: Path, split: str, placing: dict[str, Any], **settin
     from gaugewise import contacts as api
 
     given = {name: value for name, value in settings.items() if value is not None}
+    families = api.read_families(folder.absolute(), split)  # Workers may start elsewhere.
     with executor_for(placing) as executor:
-        parameters = api.train(api.read_families(folder, split), api.Settings(**given), executor)
+        parameters = api.train(families, api.Settings(**given), executor)
     parameters.save(out)
     figures = pd.DataFrame(parameters.training["cross_validated_precision"]).T
     click.echo(f"Cross-validated precision:\n{figures.round(3).to_string()}\nWrote {out}.")
