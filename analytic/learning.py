@@ -15,10 +15,16 @@ from numpy.typing import ArrayLike
 from gaugewise.analytic.evidence import Objective, maximise
 from gaugewise.analytic.posterior import GaussianProcess, Learned
 from gaugewise.analytic.routes import FINAL_BLOCK, Route, Trial, cheapest
-from gaugewise.analytic.solvers import BlockedSolver, DenseSolver, named_solver, pick_solver
+from gaugewise.analytic.solvers import (
+    BlockedSolver,
+    DenseSolver,
+    GridSolver,
+    named_solver,
+    pick_solver,
+)
 from gaugewise.core.arrays import Floats
 from gaugewise.core.errors import ConvergenceError, InputError
-from gaugewise.core.families import Family, General, Sum, as_family
+from gaugewise.core.families import Family, General, Geometric, Sum, as_family
 from gaugewise.core.families.base import Values
 from gaugewise.core.families.products import flexible_family
 from gaugewise.core.hyperparameters import Hyperparameters
@@ -28,6 +34,8 @@ from gaugewise.core.measurements import Measurements
 MIN_SEQUENCES = 5
 MIN_TO_CHOOSE = 100
 """With fewer distinct sequences, held-out error is too noisy to choose a family by."""
+_LEAST_FOR_RICHER = 600
+_MOST_FOR_SIMPLER = 3000
 _TRIAL_STEPS = 50
 _FINAL_STEPS = 40
 _SMALL_STEPS = 200
@@ -78,6 +86,10 @@ def fit(
     notes = selection.notes
     route = Route.whole(data, hyper.prior(values).kernel, solver)
     steps = _SMALL_STEPS if len(data.distinct) < 1000 else _FINAL_STEPS
+    if route.parts[0].solver is GridSolver and "noise_var" in hyper.free:
+        # An exact trial can end at a noise too small for an iterative solver to start from.
+        least = 1e-9 * len(data) * hyper.prior(values).kernel.gram(data.codes[:1]).item()
+        values = {**values, "noise_var": np.maximum(values["noise_var"], least)}
     optimum = maximise(Objective(hyper, route.parts), values, steps, _tolerance(len(data)))
     if hyper.free:
         ending = "" if optimum.settled else f"; the last five gained {optimum.recent_gain:.2g}"
@@ -101,7 +113,7 @@ class _Candidate:
 
 
 class _Selection:
-    """Tries candidates from simple to rich, each starting from the best so far."""
+    """Tries a default and then its challengers, each starting from the default's values."""
 
     def __init__(self, data: Measurements, kernel: Kernel, seed: int) -> None:
         self._data, self._kernel, self._seed = data, kernel, seed
@@ -128,15 +140,20 @@ class _Selection:
             best = self._try(hyper, hyper.typical())
         if choose_family and self._data.space.width > 1:
             base, fix, self._tried = best, best.hyper.fix, [best]
-            general = Hyperparameters(General(), self._data, fix)
-            best = self._challenge(best, general, {**general.typical(), **base.values})
-            pair = Hyperparameters(Sum((hyper.family, hyper.family)), self._data, fix)
-            if try_sums and self._can_solve(pair):
-                best = self._challenge(best, pair, _split(base, pair))
+            n = len(self._data.distinct)
+            if n < _MOST_FOR_SIMPLER:
+                simple = Hyperparameters(Geometric(), self._data, fix)
+                best = self._challenge(best, simple, {**simple.typical(), **base.values})
+            if n >= _LEAST_FOR_RICHER:
+                general = Hyperparameters(General(), self._data, fix)
+                best = self._challenge(best, general, {**general.typical(), **base.values})
+                pair = Hyperparameters(Sum((hyper.family, hyper.family)), self._data, fix)
+                if try_sums and self._can_solve(pair):
+                    best = self._challenge(best, pair, _split(base, pair))
             scores = ", ".join(f"{c.hyper.family.name} {c.errors.mean():.4g}" for c in self._tried)
             self.notes.append(
-                f"Kernel chosen by mean squared error on {len(best.errors):,} held-out rows, a "
-                f"richer one only if clearly better: {scores}."
+                f"Kernel chosen by mean squared error on {len(best.errors):,} held-out rows, "
+                f"leaving the first only for a clearly better one: {scores}."
             )
         self._best = best
         return best.hyper, best.values

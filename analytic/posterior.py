@@ -82,7 +82,11 @@ class GaussianProcess(Posterior):
         if not len(rows):
             return Summary.normal(np.zeros(0), np.zeros(0))
         mean, with_mean = self.conditioned.mean(rows)
-        variance, error = rows.share**2 * np.array(self.conditioned.solver.variance(rows.rows))
+        variance, error = found = np.zeros((2, len(rows)))
+        if (allowed := rows.share > 0).any():  # The prior rules the others out.
+            some = rows.rows if allowed.all() else rows.rows[allowed]
+            found[:, allowed] = self.conditioned.solver.variance(some)
+            found *= rows.share**2
         sd = np.sqrt(np.maximum(variance, 0) + self.conditioned.mean_var * with_mean**2)
         if not error.any():
             return Summary.normal(mean, sd)

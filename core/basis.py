@@ -28,6 +28,17 @@ def grid_size(letters: Mask) -> int:
     return math.prod(letters.sum(axis=1).tolist())
 
 
+def letter_emphasis(codes: Codes, information: Floats, letters: Mask) -> Floats:
+    """How much the data say about each letter, as a multiple of the mean at its site.
+
+    A basis weighted so has an almost diagonal posterior precision, as far as the information is
+    a product over sites. That speeds up both conjugate gradients and NUTS.
+    """
+    totals = np.array([np.bincount(column, information, letters.shape[1]) for column in codes.T])
+    means = totals.sum(axis=1, keepdims=True) / letters.sum(axis=1, keepdims=True)
+    return np.maximum(totals / np.where(means > 0, means, 1), 1e-3)
+
+
 def basis_size(kernel: Term, letters: Mask) -> int:
     """The number of coefficients that the kernel needs on these letters."""
     if isinstance(kernel, InteractionKernel):
@@ -42,13 +53,24 @@ class Basis(Expansion):
     kernel: Term
 
     @classmethod
-    def of(cls, kernel: Term, letters: Mask, *, grid: bool = False) -> Basis:
-        """The kernel's basis. A low-order kernel keeps only its own words unless `grid` is set."""
+    def of(
+        cls, kernel: Term, letters: Mask, *, grid: bool = False, emphasis: Floats | None = None
+    ) -> Basis:
+        """The kernel's basis. A low-order kernel keeps only its own words unless `grid` is set.
+
+        A product kernel's vectors are orthonormal when weighted by each letter's `emphasis`.
+        """
         space = kernel.space
         vectors = np.zeros((space.length, space.width, space.width))
         for site, covered in enumerate(letters):
             codes = np.flatnonzero(covered)
-            vectors[site, codes, : len(codes)] = kernel.site_basis(site, codes)
+            if emphasis is None or not isinstance(kernel, ProductKernel):
+                square = kernel.site_basis(site, codes)
+            else:
+                root = np.sqrt(emphasis[site, codes, None])
+                weighted = root * kernel.factors[site][np.ix_(codes, codes)] * root.T
+                square = np.linalg.eigh(weighted)[1][:, ::-1] / root
+            vectors[site, codes, : len(codes)] = square
         if grid or basis_size(kernel, letters) == grid_size(letters):
             return cls(letters, vectors, None, kernel)
         assert isinstance(kernel, InteractionKernel)

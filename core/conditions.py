@@ -14,14 +14,7 @@ import numpy as np
 from gaugewise.core.arrays import Codes
 from gaugewise.core.errors import InputError
 from gaugewise.core.measurements import Measurements
-from gaugewise.core.space import Space
-
-CONDITION = "condition"
-
-
-def has_conditions(space: Space) -> bool:
-    """Whether sequences have a last site for the condition. Plain factors all have names."""
-    return space.positions[-1] == CONDITION and not isinstance(space.positions[0], str)
+from gaugewise.core.space import CONDITION, Space, without_condition
 
 
 def join_conditions(data: Measurements) -> Measurements:
@@ -45,7 +38,7 @@ def split_conditions(data: Measurements) -> Measurements:
     space, names = data.space, np.array(data.space.alphabets[-1])
     return replace(
         data,
-        space=Space(space.alphabets[:-1], space.positions[:-1]),
+        space=without_condition(space),
         codes=np.ascontiguousarray(data.codes[:, :-1]),
         wild_type=None if data.wild_type is None else data.wild_type[:-1],
         columns={**data.columns, CONDITION: names[data.codes[:, -1]]},

@@ -14,7 +14,7 @@ from gaugewise.core.arrays import Codes, Floats, Mask
 from gaugewise.core.errors import InputError
 from gaugewise.core.kronecker import Kronecker
 from gaugewise.core.library import Library
-from gaugewise.core.space import Space
+from gaugewise.core.space import SEPARATOR, Space, has_conditions, without_condition
 
 type SitePi = Mapping[str, float] | Sequence[float] | Floats
 type Pi = str | SitePi | Sequence[SitePi]
@@ -132,7 +132,11 @@ class Gauge:
         if self.name not in BASES and self.pi != "wild-type":
             return None
         if self.reference is not None:
-            return library.space.encode([self.reference], lambda _: "the wild type")[0]
+            space = library.space
+            if not has_conditions(space) or SEPARATOR in self.reference:
+                return space.encode([self.reference], lambda _: "the wild type")[0]
+            codes = without_condition(space).encode([self.reference], lambda _: "the wild type")[0]
+            return np.r_[codes, 0].astype(np.int16)
         if library.wild_type is not None:
             return library.wild_type
         if self.name in ("fourier", "walsh-hadamard"):
@@ -249,7 +253,13 @@ class SiteGauge:
         if self.gauge.name == "lambda-pi":
             parts.append(f"lambda = {self.gauge.lam:g}")
         if self.reference is not None:
-            parts.append(f"reference {self.space.decode(self.reference)[0]}")
+            space, where = self.space, ""
+            if has_conditions(space):
+                space, where = (
+                    without_condition(space),
+                    f" in {space.alphabets[-1][self.reference[-1]]}",
+                )
+            parts.append(f"reference {space.decode(self.reference[: space.length])[0]}{where}")
         pi = self.gauge.pi if isinstance(self.gauge.pi, str) else "given"
         meaning = {
             "uniform": "pi uniform over the listed letters",

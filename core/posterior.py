@@ -12,7 +12,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from gaugewise.core.arrays import Codes, Floats, Mask
-from gaugewise.core.conditions import CONDITION, has_conditions, with_condition_codes
+from gaugewise.core.conditions import with_condition_codes
 from gaugewise.core.contrasts import Background, Mutation, Questions
 from gaugewise.core.errors import InputError
 from gaugewise.core.features import Feature, Features
@@ -22,7 +22,14 @@ from gaugewise.core.measurements import Measurements, checked_variances
 from gaugewise.core.prior import Prior
 from gaugewise.core.rows import Region, Rows
 from gaugewise.core.scaling import ScaledRows
-from gaugewise.core.space import Position, Sequences, Space
+from gaugewise.core.space import (
+    CONDITION,
+    Position,
+    Sequences,
+    Space,
+    has_conditions,
+    without_condition,
+)
 from gaugewise.core.variance_shares import variance_shares
 
 Z_95 = 1.959963984540054
@@ -120,7 +127,7 @@ class Posterior(ABC):
             sequences = sequences.sequences
         space, columns = self.space, columns or {}
         if by_condition := has_conditions(space) and CONDITION in columns:
-            space = Space(space.alphabets[:-1], space.positions[:-1])
+            space = without_condition(space)
         own = space.encode(sequences)
         codes = with_condition_codes(self.space, own, columns) if by_condition else own
         table = self.predict_codes(codes, y_var, columns)

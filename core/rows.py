@@ -19,6 +19,7 @@ from gaugewise.core.space import Position, Space
 type Region = Mapping[Position, str | Sequence[str]]
 """The letters allowed at some positions."""
 
+_IN_CACHE = 4096
 _ROUNDING = 16 * np.finfo(float).eps
 
 
@@ -97,9 +98,11 @@ class Rows:
     def total(self, values: Floats | Mask) -> Floats:
         """For each row, the sum over sites of the `values` that it picks."""
         total = np.zeros(len(self))
-        for site_values, picks in zip(values, self.index.T, strict=True):
-            if site_values.any():
-                total += site_values[picks]
+        sites = np.flatnonzero(values.any(axis=1))
+        for start in range(0, len(self), _IN_CACHE):
+            block, index = total[start : start + _IN_CACHE], self.index[start : start + _IN_CACHE]
+            for site in sites:
+                block += values[site][index[:, site]]
         return total
 
     def log_product(self, values: Floats) -> tuple[Floats, Floats]:

@@ -25,6 +25,7 @@ ALPHABETS = {"dna": DNA, "rna": RNA, "protein": PROTEIN, "binary": BINARY}
 SEPARATOR = "|"
 """Stands between the letters of a sequence when some letter has several characters."""
 MAX_LETTERS = 1000
+CONDITION = "condition"
 
 type Position = int | str
 type Sequences = Iterable[str] | Iterable[Sequence[str]]
@@ -229,6 +230,15 @@ class Space:
             known = self._spellings[alphabet]
             codes[:, site] = [known.get(str(row[site]), -1) for row in rows]
         return codes
+
+
+def has_conditions(space: Space) -> bool:
+    """Whether sequences have a last site for the condition. Plain factors all have names."""
+    return space.positions[-1] == CONDITION and not isinstance(space.positions[0], str)
+
+
+def without_condition(space: Space) -> Space:
+    return Space(space.alphabets[:-1], space.positions[:-1])
 
 
 def _shorten(sequence: Any) -> str:

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from pytensor.graph.traversal import ancestors
 
 from gaugewise.core.arrays import Floats
-from gaugewise.core.basis import Basis
+from gaugewise.core.basis import Basis, letter_emphasis
 from gaugewise.core.curves import Curve
 from gaugewise.core.errors import InputError
 from gaugewise.core.families import Family, Parameter, as_family
@@ -163,9 +163,11 @@ def _kernel_terms(
     """Each term of the kernel. The first brings the mean with it."""
     library, random = parameters.data.library, set(pm.modelcontext(None).free_RVs)
     arrays = parameters.family.term_arrays(values, library, pt)
+    letters = library.counts > 0
+    emphasis = letter_emphasis(hints.codes, hints.information, letters)
     terms, zs, means, mean_sd = [], [], [], prior.mean_var**0.5
     for index, (kernel, own) in enumerate(zip(prior.kernel.terms, arrays, strict=True)):
-        basis = Basis.of(kernel, library.counts > 0)
+        basis = Basis.of(kernel, letters, emphasis=emphasis)
         sampled = [array if random & set(ancestors([array])) else None for array in own]
         name = "coefficients" if len(arrays) == 1 else f"coefficients_{index + 1}"
         term, z, mean = kernel_coefficients(name, basis, sampled, hints, mean_sd)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 
 from gaugewise.core.basis import grid_size
-from gaugewise.core.conditions import has_conditions
+from gaugewise.core.space import has_conditions
 from gaugewise.core.curves import CURVES, Curve
 from gaugewise.core.errors import InputError
 from gaugewise.core.families import ByCondition, Family, VarianceComponents, as_family

@@ -17,7 +17,7 @@ from gaugewise.analytic.solvers.base import BLOCK, Derivatives, Solution, letter
 from gaugewise.analytic.solvers.conjugate_gradients import conjugate_gradients
 from gaugewise.analytic.solvers.whitened import WhitenedSolver, variance_gradient
 from gaugewise.core.arrays import Codes, Floats
-from gaugewise.core.basis import Basis, grid_size
+from gaugewise.core.basis import Basis, grid_size, letter_emphasis
 from gaugewise.core.errors import ConvergenceError
 from gaugewise.core.expansion import RowMap
 from gaugewise.core.gaussian import centred_draws
@@ -109,7 +109,10 @@ class GridSolver(WhitenedSolver):
             f"The grid solver on all {count_text(cells)} sequences of the letters seen",
             "Let the solver be picked automatically.",
         )
-        self.bases: list[Basis] = [Basis.of(term, letters, grid=True) for term in kernel.terms]
+        self._emphasis = letter_emphasis(codes, 1 / noise, letters)
+        self.bases: list[Basis] = [
+            Basis.of(term, letters, grid=True, emphasis=self._emphasis) for term in kernel.terms
+        ]
         self._cells = self.bases[0].cells(codes)
         self._weights = np.bincount(self._cells, 1 / noise, cells)
         self._warm = warm
@@ -249,7 +252,7 @@ class GridSolver(WhitenedSolver):
         rng = np.random.default_rng(index)
         cells = len(self._weights)
         # White noise on the grid, seen in each basis, does not jump when eigenvectors swap.
-        z = np.concatenate([_rotation(b)(rng.choice([-1.0, 1.0], cells)) for b in self.bases])
+        z = np.concatenate([self._rotation(b)(rng.choice([-1.0, 1.0], cells)) for b in self.bases])
         values = self._exact.function(z)[self._cells]
         values += np.sqrt(self.noise) * rng.choice([-1.0, 1.0], cells)[self._cells]
         right = self._exact.coefficients(self._spread(values / self.noise))
@@ -261,7 +264,7 @@ class GridSolver(WhitenedSolver):
         z, steps = right / self._exact.diagonal, None
         if self._warm is not None and len(self._warm.functions.get(key, ())) == len(self.bases):
             kept = zip(self.bases, self._warm.functions[key], strict=True)
-            z = np.concatenate([_rotation(basis)(values) for basis, values in kept])
+            z = np.concatenate([self._rotation(basis)(values) for basis, values in kept])
             # Failing early turns learning back from a noise too small to solve for in good time.
             steps = _WARM_STEPS
             if self._exact.diagonal.max() > _SAFE_CONDITION:
@@ -275,15 +278,18 @@ class GridSolver(WhitenedSolver):
             z = self._exact.solve(right, tolerance, z, steps)
         if self._warm is not None:
             parts = zip(self.bases, self.split(z), strict=True)
-            self._warm.functions[key] = [_rotation(basis, back=True)(part) for basis, part in parts]
+            self._warm.functions[key] = [
+                self._rotation(basis, back=True)(part) for basis, part in parts
+            ]
         return z
 
-
-def _rotation(basis: Basis, back: bool = False) -> Kronecker:
-    """From letters to a product kernel's eigenvectors. Other kernels' bases never move."""
-    if not isinstance(basis.kernel, ProductKernel):
-        return Kronecker([np.ones((1, 1))])
-    return Kronecker([v if back else v.T for v in basis.site_vectors])
+    def _rotation(self, basis: Basis, back: bool = False) -> Kronecker:
+        """From letters to a product kernel's eigenvectors. Other kernels' bases never move."""
+        if not isinstance(basis.kernel, ProductKernel):
+            return Kronecker([np.ones((1, 1))])
+        sites = zip(basis.site_vectors, self._emphasis, basis.letters, strict=True)
+        orthonormal = [vectors * np.sqrt(weights[seen, None]) for vectors, weights, seen in sites]
+        return Kronecker([matrix if back else matrix.T for matrix in orthonormal])
 
 
 def _factor_gradient(basis: Basis, z: Floats, signs: Floats) -> list[Floats]:
@@ -303,6 +309,6 @@ def _factor_gradient(basis: Basis, z: Floats, signs: Floats) -> list[Floats]:
                 moments = np.tensordot(left, right, ((0, 2), (0, 2)))
         before *= size
         roots = np.sqrt(basis.site_eigenvalues[site])
-        inverse = basis.vectors[site, :, :size] / np.where(roots > 0, roots, np.inf)
+        inverse = basis.duals[site, :size].T / np.where(roots > 0, roots, np.inf)
         gradient[site] = 0.5 * inverse @ moments @ inverse.T
     return [np.array(0.5 * trace / basis.kernel.variance), gradient]

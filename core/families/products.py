@@ -18,6 +18,8 @@ from gaugewise.core.kernels import Kernel, ProductKernel
 from gaugewise.core.kernels.product import unit_diagonal
 from gaugewise.core.library import Library
 
+_ROWS_FOR_FREEDOM = 150
+
 
 class ProductFamily(Family):
     """An overall `variance` times one factor a site. A subclass gives the factors."""
@@ -64,7 +66,8 @@ class Connectedness(ProductFamily):
     def site_parameters(self, library: Library) -> dict[str, Parameter]:
         typical = np.full(library.space.length, _typical_decay(library))
         lowest = -1 / np.maximum(library.space.sizes - 1, 1)
-        return {"z": Parameter("logit", typical, (2.0, 1.5), lowest, _site_shares(library))}
+        spreads = (2.0, 1.5 * _by_site(library))
+        return {"z": Parameter("logit", typical, spreads, lowest, _site_shares(library))}
 
     def factors(self, values: Values, library: Library, xp: Any) -> Any:
         return unit_diagonal(values["z"][:, None, None], library.space.width, xp)
@@ -78,7 +81,8 @@ class Jenga(ProductFamily):
 
     def site_parameters(self, library: Library) -> dict[str, Parameter]:
         typical = np.full(library.space.mask.shape, np.sqrt(_typical_decay(library)))
-        return {"z": Parameter("logit", typical, (2.0, 1.0, 1.0), 0.0, _letter_shares(library))}
+        spreads = (2.0, _by_site(library), _by_letter(library))
+        return {"z": Parameter("logit", typical, spreads, 0.0, _letter_shares(library))}
 
     def factors(self, values: Values, library: Library, xp: Any) -> Any:
         z = values["z"]
@@ -103,10 +107,18 @@ class SharedLetters(Jenga):
         return {
             **super().site_parameters(library),
             "properties": Parameter(
-                "identity", properties, (0, 0, 0.5), 0, seen[:, None] / shape[0]
+                "identity",
+                properties,
+                (0, 0, 0.5 * _freedom(library, seen * shape[0])),
+                0,
+                seen[:, None] / shape[0],
             ),
             "relevance": Parameter(
-                "log", relevance, (1.5, 1.0, 1.5), 0.0, _site_shares(library) / (2 * shape[0])
+                "log",
+                relevance,
+                (1.5, 1.0, 1.5 * _freedom(library, _site_shares(library) / shape[0])),
+                0.0,
+                _site_shares(library) / (2 * shape[0]),
             ),
         }
 
@@ -137,9 +149,15 @@ class General(ProductFamily):
         return {
             **flexible_family(library).site_parameters(library),
             "mixing": Parameter(
-                "identity", mixing, (0, 0, 0, 0.4 / np.sqrt(width)), 0, 2 * informed
+                "identity",
+                mixing,
+                (0, 0, 0, 0.4 / np.sqrt(width) * _by_letter(library)),
+                0,
+                2 * informed,
             ),
-            "scale": Parameter("log", scale, (0, 0, 0.3), 0.0, 4 * _letter_shares(library)),
+            "scale": Parameter(
+                "log", scale, (0, 0, 0.3 * _by_letter(library)), 0.0, 4 * _letter_shares(library)
+            ),
         }
 
     def factors(self, values: Values, library: Library, xp: Any) -> Any:
@@ -187,7 +205,9 @@ class WildTypeDiagonal(ProductFamily):
     def site_parameters(self, library: Library) -> dict[str, Parameter]:
         decay = _typical_decay(library)
         typical = np.full(library.space.length, decay / (1 - decay))
-        return {"rho": Parameter("log", typical, (2.0, 1.0), 0.0, _site_shares(library))}
+        return {
+            "rho": Parameter("log", typical, (2.0, _by_site(library)), 0.0, _site_shares(library))
+        }
 
     def factors(self, values: Values, library: Library, xp: Any) -> Any:
         mutant = 1 - Gauge.wild_type().on(library).pi
@@ -206,7 +226,11 @@ class WalshHadamardDiagonal(ProductFamily):
             raise InputError(f"The {self.name} prior needs two letters a site; use connectedness.")
         decay = _typical_decay(library)
         typical = np.full(library.space.length, (1 + decay) / (1 - decay))
-        return {"rho": Parameter("log", typical, (2.0, 1.5), 0.0, _site_shares(library))}
+        return {
+            "rho": Parameter(
+                "log", typical, (2.0, 1.5 * _by_site(library)), 0.0, _site_shares(library)
+            )
+        }
 
     def factors(self, values: Values, library: Library, xp: Any) -> Any:
         decay = (values["rho"] - 1) / (values["rho"] + 1)
@@ -231,6 +255,24 @@ def _letter_shares(library: Library) -> Floats:
 def _site_shares(library: Library) -> Floats:
     """The chance that two sequences of the library differ at each site."""
     return _letter_shares(library).sum(axis=1)
+
+
+def _freedom(library: Library, shares: Floats) -> float:
+    """A factor on the prior spread of entries that these shares of the sequences inform.
+
+    A variance fitted to a few rows would follow their noise, and make them look exact. So entries
+    are held near their neighbours until a typical one has a hundred rows or so.
+    """
+    rows = library.counts[0].sum() * np.median(shares[shares > 0]) if shares.any() else 1.0
+    return float(np.sqrt(rows / (rows + _ROWS_FOR_FREEDOM)))
+
+
+def _by_site(library: Library) -> float:
+    return _freedom(library, _site_shares(library))
+
+
+def _by_letter(library: Library) -> float:
+    return _freedom(library, _letter_shares(library))
 
 
 def _typical_decay(library: Library) -> float:

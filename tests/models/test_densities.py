@@ -132,39 +132,38 @@ def test_the_prior_under_sampled_hyperparameters_is_the_familys(family):
     data = gw.Measurements.from_codes(space, space.all_codes(), np.arange(18.0) % 5)
     model = gw.models.regression(data, family)
     rng = np.random.default_rng(0)
-    point = {
-        name: value + rng.normal(size=value.shape) for name, value in model.initial_point().items()
-    }
+    point = {n: value + rng.normal(size=value.shape) for n, value in model.initial_point().items()}
     description = description_of(model)
     names = [name for name in description.sampled if name != "noise_var"]
-    outputs = model.replace_rvs_by_values([model[name] for name in ["latent", "mean", *names]])
+    normals = [rv for rv in model.free_RVs if rv.name.startswith(("coefficients", "mean"))]
+    outputs = model.replace_rvs_by_values([model[name] for name in ["latent", *names]])
     evaluate = model.compile_fn(
-        outputs, inputs=model.value_vars, on_unused_input="ignore", mode="FAST_COMPILE"
+        [model.logp(normals), *outputs],
+        inputs=model.value_vars,
+        on_unused_input="ignore",
+        mode="FAST_COMPILE",
     )
-    _, mean, *values = evaluate(point)
+    sizes = [point[rv.name].size for rv in normals]
+
+    def at(u):
+        parts = zip(normals, np.split(u, np.cumsum(sizes)[:-1]), strict=True)
+        return evaluate(point | {rv.name: part.reshape(point[rv.name].shape) for rv, part in parts})
+
+    # The log density is quadratic and the latent linear, so differences give both exactly.
+    units = np.eye(sum(sizes))
+    base, origin, *values = at(0 * units[0])
+    up, down = (np.array([at(sign * u)[0] for u in units]) for sign in (1, -1))
+    both = np.array([[at(u + v)[0] for u in units] for v in units])
+    covariance = np.linalg.inv(up[:, None] + up - base - both)
+    height, centre, *_ = at(covariance @ (up - down) / 2)
+    assert height == pytest.approx(-np.linalg.slogdet(2 * np.pi * covariance)[1] / 2, abs=1e-5)
+    loadings = np.array([at(u)[1] - origin for u in units]).T
     kernel = gw.families.as_family(family).kernel(
         dict(zip(names, values, strict=True)), data.library
     )
-
-    centre, covariance = (
-        evaluate({**point, **{f"{t.variable}_scaled": 0 * t.shear for t in description.terms}})[0],
-        0,
-    )
-    origin = {**point, **{f"{t.variable}_scaled": 0 * t.shear for t in description.terms}}
-    for term in description.terms:
-        name = f"{term.variable}_scaled"
-        logp = model.compile_logp(vars=[model[name]], mode="FAST_COMPILE")
-        units, at = np.eye(term.expansion.size), lambda u, n=name: {**origin, n: u}
-        base = logp(at(0 * units[0]))
-        up, down = (np.array([logp(at(sign * u)) for u in units]) for sign in (1, -1))
-        both = np.array([[logp(at(u + v)) for u in units] for v in units])
-        own = np.linalg.inv(up[:, None] + up - base - both)
-        peak = own @ (up - down) / 2
-        assert logp(at(peak)) == pytest.approx(-np.linalg.slogdet(2 * np.pi * own)[1] / 2, abs=1e-5)
-        loadings = np.array([evaluate(at(u))[0] - evaluate(origin)[0] for u in units]).T
-        centre, covariance = centre + loadings @ peak, covariance + loadings @ own @ loadings.T
-    assert_allclose(covariance, kernel.dense(), atol=1e-6)
-    assert_allclose(centre, mean, atol=1e-6)
+    expected = kernel.dense() + description.prior.mean_var
+    assert_allclose(loadings @ covariance @ loadings.T, expected, atol=1e-5)
+    assert_allclose(centre, data.y.mean(), atol=1e-6)
 
 
 @pytest.mark.parametrize(

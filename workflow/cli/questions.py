@@ -33,8 +33,9 @@ def open_fit(path: str, out: str | None, *other_inputs: str | None) -> Posterior
 
 
 def _read_for(fit: Posterior, path: str, reading: Given) -> tuple[SequenceTable, Codes]:
-    from gaugewise.core.conditions import has_conditions, split_conditions, with_condition_codes
+    from gaugewise.core.conditions import split_conditions, with_condition_codes
     from gaugewise.core.readers import read_sequences
+    from gaugewise.core.space import has_conditions
 
     if not has_conditions(fit.space):
         return (table := read_sequences(path, fit.data, **reading)), table.codes

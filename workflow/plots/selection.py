@@ -11,13 +11,12 @@ import numpy as np
 import pandas as pd
 
 from gaugewise.core.arrays import Codes, Floats, Ints
-from gaugewise.core.conditions import has_conditions
 from gaugewise.core.errors import InputError
 from gaugewise.core.features import Features
 from gaugewise.core.gauges import Gauge
 from gaugewise.core.posterior import Posterior
 from gaugewise.core.rows import Rows
-from gaugewise.core.space import Position
+from gaugewise.core.space import Position, has_conditions
 from gaugewise.plots.style import shortened
 
 MOST_PAIRED_SITES = 60

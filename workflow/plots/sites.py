@@ -16,11 +16,10 @@ from matplotlib.path import Path
 from matplotlib.textpath import TextPath
 
 from gaugewise.core.arrays import Floats, Ints, Mask
-from gaugewise.core.conditions import has_conditions
 from gaugewise.core.errors import InputError
 from gaugewise.core.gauges import Gauge
 from gaugewise.core.posterior import Posterior
-from gaugewise.core.space import PROTEIN, Position, Space
+from gaugewise.core.space import PROTEIN, Position, Space, has_conditions
 from gaugewise.plots import style
 from gaugewise.plots.selection import Selection
 from gaugewise.plots.style import Plot, literal, name_ticks, styled

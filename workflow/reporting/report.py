@@ -11,12 +11,12 @@ from gaugewise import plots
 from gaugewise.analytic.cross_validation import cross_validate
 from gaugewise.analytic.laplace import LaplaceFit
 from gaugewise.analytic.posterior import GaussianProcess
-from gaugewise.core.conditions import has_conditions
 from gaugewise.core.features import count_by_order
 from gaugewise.core.files import PathLike, check_output
 from gaugewise.core.gauges import Gauge
 from gaugewise.core.posterior import Posterior
 from gaugewise.core.progress import progress
+from gaugewise.core.space import has_conditions
 from gaugewise.diagnosis import Diagnosis
 from gaugewise.plots.chains import Watched
 from gaugewise.plots.predictions import has_curve

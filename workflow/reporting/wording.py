@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from gaugewise.analytic.laplace import LaplaceFit
-from gaugewise.core.conditions import has_conditions, split_conditions
+from gaugewise.core.conditions import split_conditions
 from gaugewise.core.gauges import SiteGauge
 from gaugewise.core.measurements import Measurements
 from gaugewise.core.observation import Observation
 from gaugewise.core.posterior import Posterior
+from gaugewise.core.space import has_conditions
 from gaugewise.sampled import SampledFit
 
 _AVERAGES = (

@@ -41,7 +41,7 @@ def save(fit: Posterior, path: PathLike) -> None:
         "record": json.dumps(record),
     }
     # HDF5 handles a full disk badly, so the file is built in memory and written in one call.
-    content = tree.to_netcdf(engine="h5netcdf")
+    content = bytes(tree.to_netcdf(engine="h5netcdf"))
     with atomic_path(path) as scratch:
         scratch.write_bytes(content)
 
