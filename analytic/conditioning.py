@@ -1,4 +1,4 @@
-"""Conditioning a Gaussian process on a table: repeats, the mean and the evidence, for any solver."""
+"""Conditioning a Gaussian process on a table: its repeats, the mean and the evidence."""
 
 from __future__ import annotations
 
@@ -69,10 +69,10 @@ class Conditioned:
 
     @property
     def dual(self) -> Floats:
-        """For each distinct sequence, the prior's precision times the posterior mean's deviation."""
+        """For each distinct sequence, the prior's precision times the fitted deviation."""
         return self._solution.dual[:, 0]
 
-    def fitted_variance(self, draws: int = 32) -> Floats:
+    def fitted_variance(self, draws: int = 16) -> Floats:
         """The posterior variance at each distinct sequence: exact if that is cheap, else rough."""
         if (precision := self.solver.precision_diagonal()) is not None:
             precision = precision - self.mean_var * self._solution.dual[:, 1] ** 2

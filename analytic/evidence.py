@@ -110,7 +110,7 @@ class Objective:
             return conditioned.log_evidence, [noise, *found.kernel]
 
         evidences, gradients = zip(*thread_map(evaluate, self.parts), strict=True)
-        by_noise, *by_kernel = (sum(arrays) for arrays in zip(*gradients, strict=True))
+        by_noise, *by_kernel = (np.sum(arrays, axis=0) for arrays in zip(*gradients, strict=True))
 
         def linearised(vector: Floats) -> Floats:
             values = self.values(vector, anp)

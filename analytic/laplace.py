@@ -132,7 +132,7 @@ class LaplaceFit(Posterior):
             [
                 f"Approximate (Laplace) posterior on {self.data!r}",
                 f"Model: {self.observation.name}; kernel {learned.family}",
-                f"Parameters: {', '.join(numbers)}",
+                *([f"Parameters: {', '.join(numbers)}"] if numbers else []),
                 *learned.notes,
                 f"Solver: {self.working.solver_type.name}",
             ]

@@ -95,12 +95,12 @@ def fit(
         ending = "" if optimum.settled else f"; the last five gained {optimum.recent_gain:.2g}"
         notes.append(f"Learned from {route.description} in {optimum.steps} steps{ending}.")
     values = optimum.values
-    if choose_family and "noise_var" not in fix and not np.any(fix.get("y_var_scale", 0)):
-        # Hyperparameters that were fitted to few rows make those rows look easier than new ones.
-        if (factor := selection.overconfidence()) > 1.05:
-            scaled = ("variance", "noise_var", "y_var_scale")
-            values = {n: v * factor if n.endswith(scaled) else v for n, v in values.items()}
-            notes.append(f"Multiplied all variances by {factor:.2f} to match held-out errors.")
+    # Hyperparameters that were fitted to few rows make those rows look easier than new ones.
+    may_scale = choose_family and "noise_var" not in fix and not np.any(fix.get("y_var_scale", 0))
+    if may_scale and (factor := selection.overconfidence()) > 1.05:
+        scaled = ("variance", "noise_var", "y_var_scale")
+        values = {n: v * factor if n.endswith(scaled) else v for n, v in values.items()}
+        notes.append(f"Multiplied all variances by {factor:.2f} to match held-out errors.")
     learned = Learned(hyper.family.name, values, tuple(hyper.free), tuple(notes), options)
     return GaussianProcess(data, hyper.prior(values), solver, learned)
 
@@ -192,13 +192,13 @@ class _Selection:
         self, hyper: Hyperparameters, start: Values, to_beat: Floats | None = None
     ) -> _Candidate:
         objective = Objective(hyper, self._trial.parts)
-        history = [] if to_beat is None else [to_beat.sum()]
+        history = [] if to_beat is None else [float(to_beat.sum())]
 
         def is_losing(values: Values) -> bool:
             if to_beat is None:
                 return False
             errors = self._trial.squared_errors(hyper.prior(values))
-            history.append(errors.sum())
+            history.append(float(errors.sum()))
             behind = _advantage(errors, to_beat) < -1 or len(history) > 2
             return behind and history[-1] >= max(history[-2], history[0])
 
@@ -227,7 +227,7 @@ def _advantage(errors: Floats, others: Floats) -> float:
 
 
 def _split(base: _Candidate, pair: Hyperparameters) -> Values:
-    """One kernel as the start of two: a rougher and a smoother copy, with half the variance each."""
+    """One kernel as the start of two: a rougher and a smoother copy, of half the variance each."""
     start = {**pair.typical(), **{n: v for n, v in base.values.items() if n in _COMMON}}
     for name, parameter in pair.free.items():
         prefix, _, own = name.rpartition(".")

@@ -63,7 +63,7 @@ def climb(function: Function, x: Floats, scale: Floats, reach: Floats) -> Iterat
             trust = min(1, max(2 * np.abs(step / reach).max(), 0.05))
         if slope - new_slope > 1e-8 * slope:
             pairs.append((step, gradient - new_gradient))
-        x, value, gradient, gain = x + step, new_value, new_gradient, gain + rise
+        x, value, gradient, gain = x + step, new_value, new_gradient, gain + float(rise)
         trust = min(1, 1.5 * trust)
         yield Point(x, gain, evaluations)
 
@@ -71,7 +71,7 @@ def climb(function: Function, x: Floats, scale: Floats, reach: Floats) -> Iterat
 def _direction(gradient: Floats, pairs: deque[tuple[Floats, Floats]], variance: Floats) -> Floats:
     if not pairs:
         direction = variance * gradient
-        return direction * min(1, 3 / np.sqrt(direction @ gradient))
+        return direction * min(1.0, 3 / float(direction @ gradient) ** 0.5)
     direction, shares = gradient.copy(), []
     for step, change in reversed(pairs):
         shares.append(step @ direction / (step @ change))

@@ -56,7 +56,7 @@ class Expansion:
         return loadings
 
     def apply(self, rows: Rows, z: Floats, gain: Floats | None = None) -> Floats:
-        """`loadings(rows) * gain @ z` for z of shape (coefficients, columns), without that matrix."""
+        """`loadings(rows) * gain @ z` for z of shape (coefficients, columns), matrix-free."""
         return RowMap(self, rows)(z, gain)
 
     def residual_variance(self, rows: Rows) -> Floats:
@@ -101,9 +101,8 @@ class RowMap:
         for site in np.flatnonzero(~fixed) if len(inside) else ():
             used, picks = np.unique(inside.index[:, site], return_inverse=True)
             starts, self._ends = np.unique(self._ends * len(used) + picks, return_inverse=True)
-            self._steps.append(
-                (tables[site, used, : basis.shape[site]], *divmod(starts, len(used)))
-            )
+            parents, last = np.divmod(starts, len(used))
+            self._steps.append((tables[site, used, : basis.shape[site]], parents, last))
             self._widest = max(self._widest, len(starts) * remaining // 2)
             remaining //= basis.shape[site]
 

@@ -13,7 +13,9 @@ class Kronecker:
     """A Kronecker product of matrices, applied to a flat vector one factor at a time."""
 
     def __init__(self, factors: Sequence[Floats], dtype: type = np.float64) -> None:
-        self.factors = [np.ascontiguousarray(f.T, dtype) for f in merge_factors(factors)]
+        self.factors: list[Floats] = [
+            np.ascontiguousarray(f.T, dtype) for f in merge_factors(factors)
+        ]
 
     def __call__(self, vector: Floats) -> Floats:
         # Each product moves the first axis to the end, so that it is one plain GEMM.
@@ -24,7 +26,7 @@ class Kronecker:
 
 def merge_factors(factors: Sequence[Floats], largest: int = 20) -> list[Floats]:
     """Multiply neighbouring factors out while they stay small, since tiny GEMMs run slowly."""
-    merged = [np.ones((1, 1))]
+    merged: list[np.ndarray] = [np.ones((1, 1))]
     for factor in factors:
         if merged[-1].size == 1 or factor.size == 1 or merged[-1].size * factor.size <= largest**2:
             merged[-1] = np.kron(merged[-1], factor)

@@ -307,7 +307,7 @@ class Posterior(ABC):
     def _combine(self, rows: ScaledRows, coefficients: Floats) -> Summary:
         require_joint(len(rows))
         mean, covariance = self._covariance(rows)
-        variance = max(coefficients @ covariance @ coefficients, 0.0)
+        variance = max(float(coefficients @ covariance @ coefficients), 0.0)
         return Summary.normal(np.array([coefficients @ mean]), np.sqrt([variance]))
 
     def _reported(self, y_var: ArrayLike | None, count: int) -> Floats:

@@ -63,8 +63,8 @@ def regression(
     """latent ~ GP(mean, kernel), response = curve(latent), and y ~ likelihood(response).
 
     Every parameter that is not in `fix` gets a prior, which follows the data's scale unless
-    `priors` replaces it. `interactions`, `laplace` or `horseshoe`, adds sparse pairwise terms, on the scale
-    `interaction_unit` (by default the latent's rough sd).
+    `priors` replaces it. `interactions`, `laplace` or `horseshoe`, adds sparse pairwise terms,
+    on the scale `interaction_unit` (by default the latent's rough sd).
     `gauge` is that of the variable `weights`; any other can be asked for after sampling.
     With `likelihood=None`, add your own on `model["latent"]`.
     """
@@ -146,7 +146,7 @@ def finish(
     gauge = description.gauge.on(data.library)
     features = Features.up_to(data.space, gauge.listed, stored_order(gauge, 2000))
     rows = features.rows(gauge)
-    parts = [at_rows(term.expansion, z, rows) for term, z in pairs]
+    parts: list[Tensor] = [at_rows(term.expansion, z, rows) for term, z in pairs]
     if all(part is not None for part in parts):
         model.add_coord("feature", features.labels)
         weights = scale * sum(parts) + constant * rows.product(rows.sums)

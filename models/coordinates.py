@@ -29,7 +29,7 @@ def scaled_normal(
     step: Floats | float,
     dims: tuple[str, ...] = (),
 ) -> Tensor:
-    """A normal variable, sampled as u in start + step * u, so that u starts near 0 with sd near 1."""
+    """A normal, sampled as u in start + step * u, so that u lies near 0 with sd near 1."""
     origin, unit = given(start), given(step)
     u = pm.Normal(
         f"{name}_scaled", (centre - origin) / unit, sd / unit, dims=dims, shape=np.shape(start)

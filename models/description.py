@@ -1,4 +1,4 @@
-"""What a model of this collection records about itself, so that its draws can be read as weights."""
+"""What a model of this collection records about itself, so that its draws read as weights."""
 
 from __future__ import annotations
 

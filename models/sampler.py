@@ -141,7 +141,7 @@ def _compile(model: pm.Model, graph: _Graph, is_unchanged: bool) -> Any:
 def _finished_part(tree: xr.DataTree, draws: int) -> xr.DataTree:
     """Cut an interrupted run to the draws that all its chains reached."""
     energy = tree["sample_stats"].get("energy") if "sample_stats" in tree.children else None
-    made = np.zeros(1, int) if energy is None else np.isfinite(energy.values).sum(axis=1)
+    made = np.zeros(1, int) if energy is None else np.isfinite(np.asarray(energy)).sum(axis=1)
     if made.min() == draws:
         return tree
     if made.max() < 10:

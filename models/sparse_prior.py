@@ -30,7 +30,7 @@ def sparse_interactions(
     letters[letters.sum(axis=1) < 2] = False
     reference = library.wild_type
     if reference is None and letters.sum(axis=1).max() <= 2:
-        reference = letters.argmax(axis=1)
+        reference = letters.argmax(axis=1).astype(np.int16)
     if reference is not None:
         letters[np.arange(space.length), reference] = False
     features = Features.up_to(space, letters, 2)

@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 
 from gaugewise.core.basis import grid_size
-from gaugewise.core.space import has_conditions
 from gaugewise.core.curves import CURVES, Curve
 from gaugewise.core.errors import InputError
 from gaugewise.core.families import ByCondition, Family, VarianceComponents, as_family
@@ -14,6 +13,7 @@ from gaugewise.core.kernels import Kernel
 from gaugewise.core.likelihoods import LIKELIHOODS, Censored, Likelihood
 from gaugewise.core.measurements import Measurements
 from gaugewise.core.observation import Observation
+from gaugewise.core.space import has_conditions
 
 GLOBAL_EPISTASIS = "global-epistasis"
 MODEL_NAMES = (*LIKELIHOODS, GLOBAL_EPISTASIS)
@@ -61,7 +61,7 @@ def observation_for(
 def family_for(
     data: Measurements, kernel: KernelChoice, observation: Observation, sparse: bool = False
 ) -> Family:
-    """The family that `kernel` names. For `auto`, the one that suits a model with no closed form."""
+    """The family that `kernel` names. For `auto`, one that suits a model with no closed form."""
     if not is_auto(kernel):
         family = as_family(kernel)
     elif sparse or observation.curve or grid_size(data.library.counts > 0) > _SMALL_GRID:

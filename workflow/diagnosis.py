@@ -42,8 +42,9 @@ class Diagnosis:
                 "The chains have converged."
                 if self.converged
                 else "The chains have NOT converged.",
-                f"Over {len(table):,} quantities: highest R-hat {table['r_hat'].max():.3f}, lowest "
-                f"bulk ESS {table['ess_bulk'].min():,.0f} (median {table['ess_bulk'].median():,.0f}), "
+                f"Over {len(table):,} quantities: highest R-hat {table['r_hat'].max():.3f}, "
+                f"lowest bulk ESS {table['ess_bulk'].min():,.0f} "
+                f"(median {table['ess_bulk'].median():,.0f}), "
                 f"lowest tail ESS {table['ess_tail'].min():,.0f}.",
                 f"Divergences: {self.divergences}. Lowest energy BFMI: {self.bfmi:.2f}.",
                 *self.problems,
@@ -72,7 +73,7 @@ def diagnose_draws(fit: SampledFit, weights: Floats, labels: list[str]) -> Diagn
 
     labels, parts, n_weights = list(labels), [weights], len(weights)
     for name in fit.description.sampled:
-        values = fit.samples["posterior"][name].values
+        values = fit.variable(name)
         parts.append(np.moveaxis(values.reshape(*fit.shape, -1), 2, 0))
         labels += [name + (str(list(i)) if i else "") for i in np.ndindex(values.shape[2:])]
     draws = np.concatenate(parts)
@@ -127,7 +128,8 @@ def spread_indices(total: int, most: int) -> np.ndarray:
 
 
 def _judge(table: pd.DataFrame, chains: int) -> tuple[list[str], list[str]]:
-    problems, remarks = [], []
+    problems: list[str] = []
+    remarks: list[str] = []
     ess = table[["ess_bulk", "ess_tail"]].min(axis=1, skipna=False).fillna(0)
     if chains < 2:
         problems.append("One chain cannot show convergence. Run two or more.")
@@ -145,7 +147,7 @@ def _judge(table: pd.DataFrame, chains: int) -> tuple[list[str], list[str]]:
             )
     if ess.min() < ENOUGH_ESS:
         (problems if ess.min() < LEAST_ESS else remarks).append(
-            f"{ess.idxmin()} has only {ess.min():.0f} effective draws; intervals want {ENOUGH_ESS}. "
+            f"{ess.idxmin()} has only {ess.min():.0f} effective draws, under {ENOUGH_ESS}. "
             f"Multiply --draws by {np.ceil(1.2 * ENOUGH_ESS / max(ess.min(), 10)):.0f}."
         )
     return problems, remarks

@@ -109,7 +109,7 @@ class SampledFit(Posterior):
         return xr.DataTree.from_dict(groups)
 
     def pointwise(self, draws: int | None = None, seed: Seed = 0) -> xr.DataTree:
-        """The tree with each row's log likelihood and predictive draws, thinned to `draws` a chain."""
+        """The tree with rows' log likelihoods and predictive draws, thinned to `draws` a chain."""
         observed, rng = self.observation.likelihood.read(self.data), np.random.default_rng(seed)
         thin = slice(None, None, -(-self.shape[1] // (draws or self.shape[1])))
         fit = SampledFit(self.description, self.samples.isel(draw=thin, missing_dims="ignore"))
@@ -191,9 +191,12 @@ class SampledFit(Posterior):
         return density
 
     def chance_above(self, codes: Codes, reference: Codes | float) -> Floats:
+        level: Floats | float
         if isinstance(reference, np.ndarray):
-            reference = self.draws(Rows.sequences(self.space, reference[None]))
-        return np.concatenate([(v > reference).mean(axis=0) for _, v in self._latent_blocks(codes)])
+            level = self.draws(Rows.sequences(self.space, reference[None]))
+        else:
+            level = reference
+        return np.concatenate([(v > level).mean(axis=0) for _, v in self._latent_blocks(codes)])
 
     def _latent_blocks(self, codes: Codes) -> Iterator[tuple[slice, Floats]]:
         """(draws, sequences) of the latent, a block of sequences at a time."""
@@ -287,8 +290,12 @@ class SampledFit(Posterior):
         has_scale = "latent_scale" in self.samples["posterior"]
         return self._flat("latent_scale") if has_scale else np.ones(math.prod(self.shape))
 
+    def variable(self, name: str) -> Floats:
+        """One of the model's variables, with axes (chains, draws, ...)."""
+        return np.asarray(self.samples["posterior"][name])
+
     def _flat(self, name: str) -> Floats:
-        values = self.samples["posterior"][name].values
+        values = self.variable(name)
         return values.reshape(-1, *values.shape[2:])
 
     def __repr__(self) -> str:
@@ -305,7 +312,7 @@ class SampledFit(Posterior):
         return "\n".join(
             [
                 f"MCMC posterior on {self.data!r}",
-                f"Model: {model}; kernel {description.kernel_name}{sparse}; {description.form} form",
+                f"Model: {model}; kernel {description.kernel_name}{sparse} ({description.form})",
                 *([f"Parameters: {', '.join(numbers)}"] if numbers else []),
                 *description.notes,
                 f"Draws: {chains} chains of {draws:,}, {'NOT ' if self.problems else ''}converged",

@@ -32,7 +32,7 @@ def conjugate_gradients(
     steps, worst = 0, float(np.max(error(residual)))
     while not worst <= 1:
         before = worst
-        direction, previous = np.zeros_like(right), np.inf
+        direction, previous = np.zeros_like(right), np.array(np.inf)
         while not worst <= (0.9 if recheck else 1):
             if (steps := steps + 1) > max_steps or not np.isfinite(worst):
                 raise _not_converged(f"after {max_steps:,} steps", worst)
@@ -58,7 +58,7 @@ def inner(a: Floats, b: Floats) -> Floats:
     return a @ b if a.ndim == 1 else np.einsum("ij,ij->j", a, b)
 
 
-def _ratio(top: Floats, bottom: Floats | float) -> Floats:
+def _ratio(top: Floats, bottom: Floats) -> Floats:
     return top / np.where(bottom > 0, bottom, np.inf).astype(top.dtype)
 
 

@@ -1,4 +1,4 @@
-"""The matrix from a low-order prior's coefficients to the training sequences, in its cheapest form."""
+"""The matrix from a low-order prior's coefficients to the sequences, dense or sparse."""
 
 from __future__ import annotations
 

@@ -45,12 +45,12 @@ class _System:
 
     def __init__(self, bases: list[Basis], weights: Floats, dtype: type) -> None:
         self.dtype = dtype
-        self.weights = weights.astype(dtype)
-        self._sds = [basis.sd.astype(dtype) for basis in bases]
+        self.weights: Floats = weights.astype(dtype)
+        self._sds: list[Floats] = [basis.sd.astype(dtype) for basis in bases]
         self._forward = [Kronecker(basis.site_vectors, dtype) for basis in bases]
         self._backward = [Kronecker([v.T for v in basis.site_vectors], dtype) for basis in bases]
         self.diagonal = 1 + np.concatenate([basis.grid_information(weights) for basis in bases])
-        self._inverse_diagonal = (1 / self.diagonal).astype(dtype)
+        self._inverse_diagonal: Floats = (1 / self.diagonal).astype(dtype)
 
     def function(self, z: Floats) -> Floats:
         """F z, on the whole grid."""
@@ -225,7 +225,9 @@ class GridSolver(WhitenedSolver):
 
         def solve_row(right: Floats) -> Floats:
             # Jensen's inequality bounds the posterior variance from below.
-            lowest = (right @ right) ** 2 / max(right @ self._exact.apply(right), 1e-300)
+            lowest = float(right @ right) ** 2 / max(
+                float(right @ self._exact.apply(right)), 1e-300
+            )
             return self._solve(right, accuracy * lowest**0.5 + 1e-300)
 
         return np.column_stack(self._map(solve_row, loadings))
@@ -252,7 +254,9 @@ class GridSolver(WhitenedSolver):
         rng = np.random.default_rng(index)
         cells = len(self._weights)
         # White noise on the grid, seen in each basis, does not jump when eigenvectors swap.
-        z = np.concatenate([self._rotation(b)(rng.choice([-1.0, 1.0], cells)) for b in self.bases])
+        z = np.concatenate(
+            [self._rotation(b)(np.sign(rng.random(cells) - 0.5)) for b in self.bases]
+        )
         values = self._exact.function(z)[self._cells]
         values += np.sqrt(self.noise) * rng.choice([-1.0, 1.0], cells)[self._cells]
         right = self._exact.coefficients(self._spread(values / self.noise))

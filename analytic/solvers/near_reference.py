@@ -160,7 +160,9 @@ class NearReferenceSolver(Solver):
                     pair_loops.add_block_gradient(weights, inverse, rest, *pair, a, b, by_rest)
             return by_rho, by_rest, pulled
 
-        by_rho, by_rest, pulled = map(sum, zip(*thread_map(sweep, self._shares), strict=True))
+        by_rho, by_rest, pulled = (
+            np.sum(parts, axis=0) for parts in zip(*thread_map(sweep, self._shares), strict=True)
+        )
         by_variance = 0.25 * np.vdot(by_rest, rest)  # Each block is linear in two sites' C.
         by_rest = 0.5 * self._variance * by_rest
         # The gradient in Sigma is (X'V V'X - X'QX) / 2, of which its own blocks are needed.

@@ -110,7 +110,7 @@ def expand_rows(
     slot_of: Ints,
     starts: Ints,
 ) -> tuple[Floats, Ints, Floats]:
-    """Each row's loadings on the shared terms, its slots, and its factor on each from other sites."""
+    """Each row's loadings on the shared terms, its slots, and the other sites' factor on each."""
     width = tables.shape[2]
     shared = np.zeros((len(index), 1 + index.shape[1] * width))
     slots, rests = np.empty(starts[-1], np.int64), np.empty(starts[-1])

@@ -17,7 +17,7 @@ from numpy.typing import ArrayLike
 
 from gaugewise.core.arrays import Floats
 from gaugewise.core.errors import InputError
-from gaugewise.core.kernels import Kernel, SumKernel
+from gaugewise.core.kernels import Kernel, SumKernel, Term
 from gaugewise.core.library import Library
 
 type Values = Mapping[str, Any]
@@ -92,15 +92,15 @@ class Parameter:
             fixed = np.array(np.broadcast_to(fixed, self.shape))
         except ValueError:
             wanted = f"one number or {math.prod(self.shape)}" if self.shape else "one number"
-            raise InputError(f"{name} takes {wanted}, not {value}.") from None
+            raise InputError(f"{name} takes {wanted}, not {value!r}.") from None
         if not np.isfinite(fixed).all() or (self.link == "log" and fixed.min() < 0):
             bound = " and not negative" if self.link == "log" else ""
-            raise InputError(f"{name} must be finite{bound}, not {value}.")
+            raise InputError(f"{name} must be finite{bound}, not {value!r}.")
         if self.link == "logit" and not ((fixed > self.lower) & (fixed < 1)).all():
             lowest = np.max(self.lower)
             raise InputError(
                 f"Invalid kernel: {name} must lie strictly between {lowest:.3g} and 1, "
-                f"not at {value}."
+                f"not at {value!r}."
             )
         return fixed
 
@@ -175,7 +175,8 @@ class Sum(Family):
         ]
 
     def from_arrays(self, arrays: Sequence[Floats], library: Library) -> Kernel:
-        remaining, terms = list(arrays), []
+        remaining = list(arrays)
+        terms: list[Term] = []
         for part in self.parts:
             count = 2 if np.ndim(remaining[0]) == 0 else 1  # A product starts with its variance.
             terms += part.from_arrays(remaining[:count], library).terms

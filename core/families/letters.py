@@ -7,9 +7,9 @@ import numpy as np
 from gaugewise.core.arrays import Floats, Ints
 from gaugewise.core.space import PROTEIN, STOP, Space
 
-# In the order of PROTEIN. Hydropathy is on the Kyte-Doolittle scale, and volumes in cubic angstroms.
+# In the order of PROTEIN. Kyte-Doolittle hydropathy, and volume in cubic angstroms.
 _HYDROPATHY = (
-    "1.8 2.5 -3.5 -3.5 2.8 -0.4 -3.2 4.5 -3.9 3.8 1.9 -3.5 -1.6 -3.5 -4.5 -0.8 -0.7 4.2 -0.9 -1.3"  # noqa: E501
+    "1.8 2.5 -3.5 -3.5 2.8 -0.4 -3.2 4.5 -3.9 3.8 1.9 -3.5 -1.6 -3.5 -4.5 -0.8 -0.7 4.2 -0.9 -1.3"
 )
 _VOLUME = "89 109 111 138 190 60 153 167 169 167 163 114 113 144 173 89 116 140 228 194"
 _CLASSES = (

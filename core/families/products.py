@@ -185,8 +185,8 @@ class LambdaPiDiagonal(ProductFamily):
         covered = Library(space, space.mask, library.counts + space.mask)
         pi = Gauge.hierarchical(self.pi).on(covered).pi
         if self.pi in ("uniform", "library"):  # A gauge leaves stops out; a prior cannot.
-            pi = space.mask * (1.0 if self.pi == "uniform" else covered.counts)
-            pi /= pi.sum(axis=1, keepdims=True)
+            pi = space.mask.astype(float) if self.pi == "uniform" else covered.counts
+            pi = pi / pi.sum(axis=1, keepdims=True)
         if not pi[space.mask].all():
             raise InputError("This prior needs pi above 0 for every letter, or it is improper.")
         inverse = np.eye(space.width) / np.where(space.mask, pi, 1)[:, :, None]

@@ -125,7 +125,7 @@ class Censored(Gaussian):
         outcome = np.clip(data.y, self.floor, self.ceiling)
         if not ((outcome > self.floor) & (outcome < self.ceiling)).any():
             raise InputError(
-                f"No y lies between the floor and the ceiling; {row_text(data, 0)} has {data.y[0]:g}."
+                f"No y lies between the floor and ceiling; {row_text(data, 0)} has {data.y[0]:g}."
             )
         return Observed(outcome, super().read(data).exposure)
 

@@ -121,7 +121,7 @@ def _flatten(value: Any, arrays: dict[str, Any], name: str = "") -> Any:
     return value
 
 
-def _restore(value: Any, arrays: xr.DataTree) -> Any:
+def _restore(value: Any, arrays: Any) -> Any:
     if isinstance(value, dict) and set(value) == {"$array"}:
         array = arrays[value["$array"]].values
         return array.astype(str) if array.dtype.kind in "OT" else array
