@@ -144,7 +144,7 @@ def finish(
     pm.Deterministic("latent", latent, dims="row")
 
     gauge = description.gauge.on(data.library)
-    features = Features.up_to(data.space, gauge.listed, stored_order(gauge, 2000))
+    features = Features.up_to(data.space, gauge.listed, stored_order(description, gauge, 4000))
     rows = features.rows(gauge)
     parts: list[Tensor] = [at_rows(term.expansion, z, rows) for term, z in pairs]
     if all(part is not None for part in parts):

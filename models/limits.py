@@ -14,6 +14,7 @@ from gaugewise.core.kernels import Kernel
 from gaugewise.core.library import Library
 from gaugewise.core.limits import count_text, memory_budget
 from gaugewise.core.space import Space
+from gaugewise.models.description import Description
 
 MAX_COEFFICIENTS = 1_000_000
 MAX_CENTRED_WEIGHTS = 4096
@@ -37,7 +38,11 @@ def require_centred(space: Space) -> None:
         )
 
 
-def stored_order(gauge: SiteGauge, n_draws: int) -> int:
-    """The highest order, up to 2, whose weights' draws take a small part of the memory budget."""
-    counts = np.cumsum(count_by_order(gauge.listed.sum(axis=1), 2))
+def stored_order(description: Description, gauge: SiteGauge, n_draws: int) -> int:
+    """The highest order, up to 2, that the model has and whose draws take little memory."""
+    words = [term.expansion.words for term in description.terms]
+    top = max(2 if own is None else int(np.count_nonzero(own, axis=1).max()) for own in words)
+    counts = np.cumsum(
+        count_by_order(gauge.listed.sum(axis=1), min(top, 2) if gauge.eta == 1 else 2)
+    )
     return max(0, int((8.0 * n_draws * counts <= memory_budget() / 16).sum()) - 1)

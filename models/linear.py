@@ -33,7 +33,7 @@ def given(value: ArrayLike) -> Tensor:
     """
     array, model = np.asarray(value), pm.modelcontext(None)
     name, dtype = ("indices", "int64") if array.dtype.kind == "i" else ("numbers", "float64")
-    packs = model.__dict__.setdefault("gaugewise_packs", {})
+    packs = packs_of(model)
     if name not in packs:
         packs[name] = pytensor.shared(np.zeros(0, dtype), name=f"gaugewise_{name}")
     pack, start = packs[name], len(earlier := packs[name].get_value(borrow=True))
@@ -42,6 +42,11 @@ def given(value: ArrayLike) -> Tensor:
         return pack[start]
     part = pt.specify_shape(pack[start : start + array.size], array.size)
     return part.reshape(array.shape) if array.ndim > 1 else part
+
+
+def packs_of(model: pm.Model) -> dict[str, Tensor]:
+    """The shared vectors that hold what a model was `given`."""
+    return model.__dict__.setdefault("gaugewise_packs", {})
 
 
 def kronecker(factors: Sequence[Tensor], vector: Tensor) -> Tensor:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import math
 import warnings
 from collections import deque
 from typing import Any
@@ -11,18 +12,20 @@ import numpy as np
 import nutpie
 import pymc as pm
 import xarray as xr
-from pytensor.compile import SharedVariable
-from pytensor.graph.basic import equal_computations
-from pytensor.graph.traversal import graph_inputs
+from pymc.logprob.abstract import MeasurableOp
+from pytensor.graph.traversal import ancestors
+from pytensor.tensor.sharedvar import TensorSharedVariable
+from pytensor.tensor.variable import TensorConstant
 from threadpoolctl import threadpool_limits
 
 from gaugewise.core.errors import ConvergenceError, InputError
 from gaugewise.core.limits import require_memory, thread_count
 from gaugewise.core.progress import progress
 from gaugewise.models.description import DERIVED, description_of, random_parts
+from gaugewise.models.linear import packs_of
 
 _FOUR_CHAINS = 400
-_compiled: deque[tuple[_Graph, Any]] = deque(maxlen=8)
+_compiled: deque[tuple[list[Any], Any]] = deque(maxlen=8)
 
 
 def draw_samples(
@@ -35,14 +38,13 @@ def draw_samples(
 ) -> xr.DataTree:
     """Run NUTS. An interrupt keeps the draws made so far."""
     description = description_of(model)
-    graph = _Graph(model)
-    size = sum(int(np.prod(shape)) for shape in graph.shapes)
+    size = _count_variables(model)
     is_plain = description.why_no_closed_form is None
     if tune is None:
         tune = 300 if is_plain else 500
     if chains is None:
         chains = 4 if size <= _FOUR_CHAINS else 2
-    draws = 1000 if draws is None else draws
+    draws = 4000 // max(chains, 2) if draws is None else draws
     if min(draws, tune) < 10 or chains < 1 or seed < 0 or not 0 < (target_accept or 0.5) < 1:
         raise InputError(
             "Sampling needs at least 1 chain, 10 draws and 10 tuning steps, a seed of 0 or more, "
@@ -58,7 +60,7 @@ def draw_samples(
     if target_accept is None:
         target_accept = 0.8 if is_plain else 0.97 if description.interactions else 0.9
     with progress("Compiling the model"):
-        compiled = _compile(model, graph, random_parts(model) == description.own_variables)
+        compiled = _compile(model, random_parts(model) == description.own_variables)
     with threadpool_limits(1), progress("Sampling", chains * (draws + tune)) as advance:
         shown = 0
 
@@ -90,46 +92,57 @@ def draw_samples(
     return tree
 
 
-class _Graph:
-    """A model's density and outputs, in a form that can be compared with another's."""
-
-    def __init__(self, model: pm.Model) -> None:
-        kept = [v for v in model.unobserved_value_vars if v.name not in DERIVED]
-        self.names = [variable.name for variable in kept]
-        self.outputs = [model.logp(), *kept]
-        found = {v.name: v for v in graph_inputs(self.outputs) if isinstance(v, SharedVariable)}
-        self.shared = {name: found[name] for name in sorted(found, key=str)}
-        self.inputs = [*model.value_vars, *self.shared.values()]
-        lengths = {dim: len(labels) for dim, labels in model.coords.items() if labels is not None}
-        self.shapes = [
-            [lengths.get(dim, 1) for dim in model.named_vars_to_dims.get(rv.name, ())]
-            for rv in model.free_RVs
-        ]
-        arrays = [(n, np.shape(v.get_value(borrow=True))) for n, v in self.shared.items()]
-        self.outline = (self.names, self.shapes, arrays, lengths)
-
-    def matches(self, other: _Graph) -> bool:
-        return self.outline == other.outline and equal_computations(
-            self.outputs, other.outputs, self.inputs, other.inputs
-        )
+def _count_variables(model: pm.Model) -> int:
+    dims = (model.named_vars_to_dims.get(variable.name, ()) for variable in model.free_RVs)
+    return sum(math.prod(len(model.coords.get(dim) or [0]) for dim in own) for own in dims)
 
 
-def _compile(model: pm.Model, graph: _Graph, is_unchanged: bool) -> Any:
-    compiled = next((c for g, c in _compiled if is_unchanged and g.matches(graph)), None)
+def _outline(model: pm.Model) -> list[Any]:
+    """The model's graph as a value, equal for models that differ only in their shared data."""
+    outputs = [*model.basic_RVs, *(v for v in model.deterministics if v.name not in DERIVED)]
+    outputs += [model.rvs_to_values[variable] for variable in model.observed_RVs]
+    outline: list[Any] = [{dim: len(labels or ()) for dim, labels in model.coords.items()}]
+    numbers: dict[Any, int] = {}
+    for variable in ancestors(outputs):
+        numbers[variable] = len(numbers)
+    for variable in numbers:
+        if (node := variable.owner) is not None:
+            # Distributions are made anew for each model, so only their names can be compared.
+            is_random = isinstance(node.op, MeasurableOp)
+            own: tuple[Any, list[int]] = (
+                str(node.op) if is_random else node.op,
+                [numbers[v] for v in node.inputs],
+            )
+        elif isinstance(variable, TensorConstant):
+            own = (variable.data.tobytes(), [])
+        else:
+            is_data = isinstance(variable, TensorSharedVariable)
+            own = (None, list(variable.get_value(borrow=True).shape) if is_data else [])
+        outline.append((variable.name, variable.type, *own))
+    return outline
+
+
+def _compile(model: pm.Model, is_unchanged: bool) -> Any:
+    # The centred form's metric is a constant that the graph does not show.
+    outline = _outline(model) if is_unchanged and description_of(model).form != "centred" else None
+    compiled = next((c for known, c in _compiled if known == outline), None)
     if compiled is None:
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", message=".*is faster on contiguous arrays.*")
-            # The collection's own parameters are valid by construction, and checks are slow.
-            checks, model.check_bounds = model.check_bounds, model.check_bounds and not is_unchanged
-            try:
-                compiled = nutpie.compile_pymc_model(model, var_names=graph.names)
-            finally:
-                model.check_bounds = checks
-        if not is_unchanged:
+        names = [v.name for v in (*model.free_RVs, *model.deterministics) if v.name not in DERIVED]
+        # The collection's own parameters are valid by construction, and checks are slow.
+        checks, model.check_bounds = model.check_bounds, model.check_bounds and not is_unchanged
+        try:
+            with warnings.catch_warnings():
+                warnings.filterwarnings("ignore", message=".*is faster on contiguous arrays.*")
+                compiled = nutpie.compile_pymc_model(model, var_names=names)
+        finally:
+            model.check_bounds = checks
+        if outline is None:
             return compiled
-        _compiled.append((graph, compiled))
-    names = {variable.name for variable in compiled.shared_var_keys} & set(graph.shared)
-    compiled = compiled.with_data(**{name: graph.shared[name].get_value() for name in names})
+        _compiled.append((outline, compiled))
+    shared = {variable.name: variable for variable in (*model.data_vars, *packs_of(model).values())}
+    compiled = compiled.with_data(
+        **{v.name: shared[v.name].get_value() for v in compiled.shared_var_keys}
+    )
 
     def near_origin(seed: int | None = None) -> np.ndarray:
         """These models' coordinates are scaled so that the origin is a good start."""

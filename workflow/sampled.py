@@ -93,7 +93,11 @@ class SampledFit(Posterior):
     ) -> xr.DataTree:
         """The draws with `weights` in any gauge, by default up to order 2 or as far as fits."""
         site_gauge, _ = self.features(gauge, 0)
-        order = stored_order(site_gauge, math.prod(self.shape)) if max_order == -1 else max_order
+        order = (
+            stored_order(self.description, site_gauge, math.prod(self.shape))
+            if max_order == -1
+            else max_order
+        )
         features = Features.up_to(self.space, site_gauge.listed, order)
         draws = self.draws(features.rows(site_gauge)).reshape(*self.shape, -1)
         posterior = self.samples["posterior"].to_dataset().assign_coords(feature=features.labels)
@@ -209,19 +213,17 @@ class SampledFit(Posterior):
             yield part, self._marginal_draws(rows[part], rng).T
 
     def _summarise(self, rows: ScaledRows) -> Summary:
-        parts, rng = [], np.random.default_rng(0)
-        for part in slices(len(rows), _BLOCK // math.prod(self.shape)):
-            draws = self._marginal_draws(rows[part], rng)
-            summary = Summary.of_draws(draws)
-            batches = np.array(
-                [
-                    b.mean(axis=1)
-                    for b in np.array_split(draws, min(_BATCHES, draws.shape[1]), axis=1)
-                ]
-            )
-            error = batches.std(axis=0, ddof=1) / np.sqrt(len(batches))
-            parts.append([summary.mean, summary.sd, summary.lower, summary.upper, error])
-        mean, sd, lower, upper, error = np.hstack([np.zeros((5, 0)), *parts])
+        columns, rng = np.zeros((5, len(rows))), np.random.default_rng(0)
+        allowed = np.flatnonzero((rows.share > 0) | (rows.constant != 0))  # The others are zero.
+        for part in slices(len(allowed), _BLOCK // math.prod(self.shape)):
+            draws = self._marginal_draws(rows[allowed[part]], rng)
+            own = Summary.of_draws(draws)
+            batches = [
+                b.mean(axis=1) for b in np.array_split(draws, min(_BATCHES, len(draws.T)), axis=1)
+            ]
+            error = np.std(batches, axis=0, ddof=1) / np.sqrt(len(batches))
+            columns[:, allowed[part]] = own.mean, own.sd, own.lower, own.upper, error
+        mean, sd, lower, upper, error = columns
         return Summary(mean, sd, lower, upper, {"mean_error": error})
 
     def _means(self, rows: ScaledRows) -> Floats:

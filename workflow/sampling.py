@@ -82,7 +82,7 @@ def from_tree(model: pm.Model, tree: xr.DataTree) -> SampledFit:
         {"posterior": posterior, "sample_stats": tree["sample_stats"].to_dataset()}
     )
     fit = SampledFit(replace(description, added_variables=added), samples)
-    order = stored_order(description.gauge.on(fit.data.library), 10)
+    order = stored_order(description, description.gauge.on(fit.data.library), 10)
     diagnosis = diagnose(fit, max_order=order)
     if diagnosis.problems:
         warnings.warn(" ".join(diagnosis.problems), ConvergenceWarning, stacklevel=3)

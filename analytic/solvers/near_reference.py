@@ -9,7 +9,6 @@ So K = X Sigma X' + blocks, and Q follows from the blocks' inverses and one Schu
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -18,7 +17,8 @@ from gaugewise.analytic.solvers import pair_loops
 from gaugewise.analytic.solvers.base import Derivatives, Solution, Solver
 from gaugewise.analytic.solvers.lapack import factorise, invert_factorised
 from gaugewise.analytic.solvers.mutants import Mutants
-from gaugewise.core.arrays import Codes, Floats, Ints
+from gaugewise.analytic.solvers.pair_rows import RowReader
+from gaugewise.core.arrays import Codes, Floats
 from gaugewise.core.errors import InputError
 from gaugewise.core.kernels import Kernel, ProductKernel
 from gaugewise.core.limits import require_memory, thread_count
@@ -26,7 +26,6 @@ from gaugewise.core.progress import progress
 from gaugewise.core.rows import Rows
 from gaugewise.core.threads import slices, thread_map
 
-_CHUNK = 2**21
 _MAX_VECTORS = 32
 
 
@@ -81,7 +80,7 @@ class NearReferenceSolver(Solver):
                 group = self._mutants.groups[block]
                 pairs[slots] = reader.block_covariance(block, slots) @ dual[group.rows]
 
-            def chunk_means(chunk: slice, r: _Reader = reader, p: Floats = pairs) -> Floats:
+            def chunk_means(chunk: slice, r: RowReader = reader, p: Floats = pairs) -> Floats:
                 terms = r.terms(chunk)
                 own = pair_loops.pair_sums(terms.starts, terms.slots, terms.rests, p)
                 return terms.shared @ solution.latent + own
@@ -96,7 +95,7 @@ class NearReferenceSolver(Solver):
             with progress("Standard deviations", len(reader.chunks)) as advance:
 
                 def change(
-                    chunk: slice, r: _Reader = reader, s: Floats = removed, g: Floats = gains
+                    chunk: slice, r: RowReader = reader, s: Floats = removed, g: Floats = gains
                 ) -> Floats:
                     terms = r.terms(chunk)
                     prior = np.einsum("ij,ij->i", self._times_prior(terms.shared), terms.shared)
@@ -109,7 +108,7 @@ class NearReferenceSolver(Solver):
         return variance, np.zeros(len(rows))
 
     def covariance(self, rows: Rows) -> Floats:
-        reader = _Reader(self, rows)
+        reader = self._reader(rows)
         terms = reader.terms(slice(0, len(rows)))
         covariance = self.kernel.cross(rows, rows)
         covariance -= self._times_prior(terms.shared) @ terms.shared.T
@@ -233,7 +232,7 @@ class NearReferenceSolver(Solver):
             return np.einsum("ij,ij->i", loadings @ self._shared_covariance, loadings)
         return pair_loops.sparse_quadratic(loadings, self._shared_covariance)
 
-    def _block_summaries(self, reader: _Reader) -> tuple[Floats, Floats]:
+    def _block_summaries(self, reader: RowReader) -> tuple[Floats, Floats]:
         """For each slot, the variance that its block removes, and its pull on the shared terms."""
         removed = np.empty((reader.n_slots, 1))
         gains = np.empty((reader.n_slots, self._gains.shape[1]))
@@ -247,10 +246,13 @@ class NearReferenceSolver(Solver):
         thread_map(summarise, reader.blocks())
         return removed, gains
 
-    def _readers(self, rows: Rows) -> list[tuple[slice, _Reader]]:
+    def _reader(self, rows: Rows) -> RowReader:
+        return RowReader(self._mutants, self._rho, self._rest, self._variance, rows)
+
+    def _readers(self, rows: Rows) -> list[tuple[slice, RowReader]]:
         few = rows.used.sum(axis=1).max() <= max(_MAX_VECTORS, self._width + 1)
         parts = slices(len(rows), len(rows) if few else _MAX_VECTORS)
-        return [(part, _Reader(self, rows[part])) for part in parts]
+        return [(part, self._reader(rows[part])) for part in parts]
 
     def _to_factors(self, by_variance: float, by_rho: Floats, by_rest: Floats) -> list[Floats]:
         """Carry the gradient from the variance, rho and C back to the kernel's own arrays."""
@@ -269,95 +271,6 @@ class NearReferenceSolver(Solver):
         )
         gradient[everywhere, reference, reference] += through_scale / self._at_reference
         return [np.array(by_variance * self._variance / self.kernel.variance), gradient]
-
-
-@dataclass(frozen=True, eq=False)
-class _Terms:
-    """Some rows' loadings on the shared terms, and on blocks as a sparse matrix over slots."""
-
-    shared: Floats
-    starts: Ints
-    slots: Ints
-    rests: Floats
-
-
-class _Reader:
-    """Reads factorised rows against the expansion.
-
-    A *slot* is a block with one of the rows' vectors at each of its two sites. What a block says
-    about a slot is worked out once, for all the rows that share it.
-    """
-
-    def __init__(self, solver: NearReferenceSolver, rows: Rows) -> None:
-        self._solver, mutants = solver, solver._mutants
-        along = np.einsum("pkc,pc->pk", rows.tables, solver._rho)
-        size = np.einsum("pkc,pc->pk", np.abs(rows.tables), np.abs(solver._rho))
-        along[np.abs(along) < 4e-16 * size] = 0
-        unmutated = np.ones(len(along), bool)
-        unmutated[mutants.sites] = False
-        self._common = rows.product(np.where(unmutated[:, None], along, 1.0))
-        # Number each site's vectors afresh, leaving out those that no row uses.
-        used = rows.used[mutants.sites]
-        kept = np.argsort(~used, axis=1, kind="stable")[:, : used.sum(axis=1).max()]
-        renumbered = (np.cumsum(used, axis=1) - 1).astype(np.int16)
-        everywhere = np.arange(len(mutants.sites))
-        self._index = np.ascontiguousarray(renumbered[everywhere, rows.index[:, mutants.sites]])
-        self._along = along[mutants.sites[:, None], kept]
-        self._tables = rows.tables[mutants.sites[:, None], kept]
-        self._tables[everywhere, :, mutants.reference[mutants.sites]] = 0
-        self._against = self._tables @ solver._rest[mutants.sites]
-        self._vectors = kept.shape[1]
-        require_memory(
-            9 * len(mutants.groups) * self._vectors**2,
-            f"Reading {len(rows):,} coefficients jointly",
-            "Ask for fewer at a time.",
-        )
-        marks = np.zeros((len(mutants.groups), self._vectors**2), bool)
-        self._active = self._tables.any(axis=2)
-        counts = pair_loops.mark_slots(
-            self._index, self._along, self._active, mutants.block_of, marks
-        )
-        self._keys = np.flatnonzero(marks)
-        self._block_of_slot = self._keys // self._vectors**2
-        self._slot_of = (np.cumsum(marks) - 1).reshape(marks.shape)
-        self._bounds = np.r_[0, np.cumsum(marks.sum(axis=1))]
-        self._counts, self.n_slots = counts, len(self._keys)
-        self.chunks = slices(len(rows), _CHUNK // max(mutants.n_shared, int(counts.max(initial=1))))
-
-    def blocks(self) -> list[tuple[int, slice]]:
-        """The blocks that the rows touch, with their slots."""
-        touched = np.flatnonzero(np.diff(self._bounds)).tolist()
-        return [(block, slice(self._bounds[block], self._bounds[block + 1])) for block in touched]
-
-    def block_covariance(self, block: int, slots: slice) -> Floats:
-        """(slots, the block's rows): the prior covariance through the block's own term."""
-        mutants = self._solver._mutants
-        group = mutants.groups[block]
-        first, second = np.divmod(self._keys[slots] % self._vectors**2, self._vectors)
-        a, b = mutants.letters[:, group.rows]
-        left = self._solver._variance * self._against[group.first][:, a]
-        return left[first] * self._against[group.second][:, b][second]
-
-    def terms(self, chunk: slice) -> _Terms:
-        starts = np.r_[0, np.cumsum(self._counts[chunk])]
-        shared, slots, rests = pair_loops.expand_rows(
-            self._index[chunk],
-            self._common[chunk],
-            self._along,
-            self._active,
-            self._tables,
-            self._solver._mutants.block_of,
-            self._slot_of,
-            starts,
-        )
-        return _Terms(shared, starts, slots, rests)
-
-    def net_loadings(self, terms: _Terms, gains: Floats) -> Floats:
-        """The loadings on the shared terms that remain once the blocks have seen the data."""
-        net, pairs = terms.shared.copy(), self._solver._mutants.pairs
-        entries = (terms.starts, terms.slots, terms.rests)
-        pair_loops.subtract_gains(net, *entries, gains, self._block_of_slot, pairs)
-        return net
 
 
 def _times_blocks(matrix: Floats, corner: float, blocks: Floats) -> Floats:

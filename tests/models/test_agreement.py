@@ -11,6 +11,7 @@ import simulate
 from numpy.testing import assert_allclose
 
 import gaugewise as gw
+from gaugewise.models import sampler
 from gaugewise.validation import mean_z, sd_z
 
 UNEVEN = [0.1, 0.2, 0.3, 0.4]
@@ -223,3 +224,10 @@ def test_a_pairwise_model_of_dna_length_30_agrees():
     assert gw.validate(fit, sampled, max_order=2).verdict == "agree"
     wrong = replace(fit.prior, noise_var=fit.prior.noise_var * 1.3**2)
     assert gw.validate(gw.fit(fit.data, wrong), sampled, max_order=2).verdict == "disagree"
+
+
+def test_a_compiled_model_is_reused_with_the_new_data(fit, sampled, monkeypatch):
+    monkeypatch.setattr(sampler.nutpie, "compile_pymc_model", None)
+    data = fit.data.with_values(-3 * fit.data.y, 4 * fit.data.y_var)
+    other = gw.fit(data, "connectedness", {"y_var_scale": 2.0})
+    assert gw.validate(other, gw.sample(gw.models.weight_space(data, other.prior))).agree

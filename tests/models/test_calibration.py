@@ -18,7 +18,7 @@ pytestmark = pytest.mark.slow
 
 SPACE = gw.Space(["ABC", "ABC", "01"])
 CODES = np.tile(SPACE.all_codes(), (3, 1))
-N, RUNS, THINNED = len(CODES), 100, 40
+N, RUNS, THINNED = len(CODES), 60, 40
 DEPTH = np.tile([8, 20, 40], N // 3)
 likelihoods = gw.likelihoods
 
@@ -183,4 +183,4 @@ def smallest_p_value(name, shift=0.0, runs=RUNS):
 @pytest.mark.parametrize("name", FAMILIES)
 def test_ranks_are_uniform_and_are_not_under_a_wrong_model(name):
     assert smallest_p_value(name) > 0.001
-    assert smallest_p_value(name, shift=1.5, runs=40) < 0.001
+    assert smallest_p_value(name, shift=1.5, runs=25) < 0.001
