@@ -33,15 +33,17 @@ class Part:
 
     def __init__(self, data: Measurements, solver: type[Solver]) -> None:
         self.data, self.solver = data, solver
-        self.make_solver: MakeSolver = solver
-        if solver is GridSolver:
-            self.make_solver = partial(GridSolver, warm=WarmStarts())
-        elif solver is NearReferenceSolver:
-            mutants = Mutants.of(data.distinct, data.space.width)
-            self.make_solver = partial(NearReferenceSolver, mutants=mutants)
+        is_near = solver is NearReferenceSolver
+        self._mutants = Mutants.of(data.distinct, data.space.width) if is_near else None
 
-    def condition(self, prior: Prior) -> Conditioned:
-        return Conditioned(self.data, prior, self.make_solver)
+    def condition(self, prior: Prior, warm: WarmStarts | None = None) -> Conditioned:
+        """To the accuracy that learning needs. `warm` carries solutions between nearby priors."""
+        make_solver: MakeSolver = self.solver
+        if self.solver is GridSolver:
+            make_solver = partial(GridSolver, warm=warm or WarmStarts())
+        elif self.solver is NearReferenceSolver:
+            make_solver = partial(NearReferenceSolver, mutants=self._mutants)
+        return Conditioned(self.data, prior, make_solver)
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,6 +95,7 @@ class Objective:
     def __init__(self, hyperparameters: Hyperparameters, parts: Sequence[Part]) -> None:
         self.hyperparameters, self.parts = hyperparameters, parts
         self.layout = ParameterVector(hyperparameters.free)
+        self._warm = {part: WarmStarts() for part in parts}
         self.n_rows = sum(len(part.data) for part in parts)
 
     def values(self, vector: Floats, xp: Any = np) -> dict[str, Floats]:
@@ -104,7 +107,7 @@ class Objective:
         prior = hyper.prior(self.values(vector))
 
         def evaluate(part: Part) -> tuple[float | None, list[Floats]]:
-            conditioned = part.condition(prior)
+            conditioned = part.condition(prior, self._warm[part])
             found = conditioned.gradient()
             noise = np.array([found.noise_var, found.y_var_scale])
             return conditioned.log_evidence, [noise, *found.kernel]
