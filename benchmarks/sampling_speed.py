@@ -4,7 +4,7 @@
 
 Both sides use nutpie with 2 chains, and compilation is left out. ESS is the lowest bulk ESS among
 the zero-sum weights of order 2 or less. The baseline has one standard normal for each one-hot
-weight, a dense root of the Theorem 1 prior, and a dense design matrix.
+weight, and the product of a dense design matrix and a dense root of the Theorem 1 prior.
 """
 
 import time
@@ -60,8 +60,9 @@ def dense(model: pm.Model, job: str, order: int, draws: int) -> tuple[float, flo
     root = np.linalg.cholesky(np.linalg.inv(regularizer.dense()))
     with pm.Model() as baseline:
         scale = 1.0 if job.startswith("dna") else pm.LogNormal("scale", 0, 1)
-        w = pm.Deterministic("w", scale * pt.dot(root, pm.Normal("z", shape=len(root))))
-        latent = pt.dot(design, w)
+        z = scale * pm.Normal("z", shape=len(root))
+        pm.Deterministic("w", pt.dot(root, z))
+        latent = pt.dot(design @ root, z)
         if prior.mean_var:
             latent += pm.Normal("mean", prior.mean, prior.mean_var**0.5)
         if job == "counts":
@@ -78,7 +79,9 @@ def dense(model: pm.Model, job: str, order: int, draws: int) -> tuple[float, flo
     compiled = nutpie.compile_pymc_model(baseline)
     with threadpool_limits(1):
         start = time.perf_counter()
-        tree = nutpie.sample(compiled, draws=draws, chains=2, seed=0, progress_bar=False)
+        tree = nutpie.sample(
+            compiled, draws=draws, tune=min(draws, 400), chains=2, seed=0, progress_bar=False
+        )
         seconds = time.perf_counter() - start
     rows = gw.Features.up_to(data.space, gauge.listed, order).rows(gauge)
     weights = expansion.apply(rows, tree["posterior"]["w"].values.reshape(-1, len(root)).T)
@@ -142,7 +145,7 @@ if __name__ == "__main__":
             model = gw.build_model(data, "geometric", model="negative-binomial")
         order = 1 if job == "global-epistasis" else 2
         ess, seconds = ours(model, order)
-        their_ess, their_seconds = dense(model, job, order, 300 if job == "dna-5" else DRAWS)
+        their_ess, their_seconds = dense(model, job, order, 200 if job == "dna-5" else DRAWS)
         show(
             job=job,
             rows=len(data),

@@ -35,16 +35,18 @@ def draw_samples(
     chains: int | None,
     seed: int,
     target_accept: float | None,
+    min_depth: int = 0,
 ) -> xr.DataTree:
-    """Run NUTS. An interrupt keeps the draws made so far."""
+    """Run NUTS. Trajectories have at least 2 ** `min_depth` steps. An interrupt keeps the draws."""
     description = description_of(model)
-    size = _count_variables(model)
+    size = count_variables(model)
     is_plain = description.why_no_closed_form is None
     if tune is None:
-        tune = 300 if is_plain else 500
+        tune = 300 if is_plain or min_depth else 500
     if chains is None:
         chains = 4 if size <= _FOUR_CHAINS else 2
-    draws = 4000 // max(chains, 2) if draws is None else draws
+    if draws is None:
+        draws = (3000 if min_depth else 4000) // max(chains, 2)
     if min(draws, tune) < 10 or chains < 1 or seed < 0 or not 0 < (target_accept or 0.5) < 1:
         raise InputError(
             "Sampling needs at least 1 chain, 10 draws and 10 tuning steps, a seed of 0 or more, "
@@ -81,6 +83,7 @@ def draw_samples(
                 progress_bar=False,
                 progress_callback=report,
                 target_accept=target_accept,
+                mindepth=min_depth,
             )
         except RuntimeError as error:
             raise ConvergenceError(f"The sampler could not run: {error}") from error
@@ -92,7 +95,7 @@ def draw_samples(
     return tree
 
 
-def _count_variables(model: pm.Model) -> int:
+def count_variables(model: pm.Model) -> int:
     dims = (model.named_vars_to_dims.get(variable.name, ()) for variable in model.free_RVs)
     return sum(math.prod(len(model.coords.get(dim) or [0]) for dim in own) for own in dims)
 

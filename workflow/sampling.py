@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import warnings
 from collections.abc import Mapping
 from dataclasses import replace
@@ -33,6 +34,9 @@ from gaugewise.sampled import SampledFit
 if TYPE_CHECKING:
     import pymc as pm
 
+_PILOT_VARIABLES = 400
+_PILOT_DRAWS = 120
+_DEEPEST = 7
 _SCALES = ("variance", "variances", "differences")
 
 
@@ -56,9 +60,15 @@ def sample(
     """
     if isinstance(model, Measurements):
         model = build_model(model)
-    from gaugewise.models.sampler import draw_samples
+    from gaugewise.models.sampler import count_variables, draw_samples
 
-    tree = draw_samples(model, draws, tune, chains, seed, target_accept)
+    min_depth = 0
+    if count_variables(model) > _PILOT_VARIABLES and (
+        draws is None or _PILOT_DRAWS < draws < 10**5
+    ):
+        pilot = draw_samples(model, _PILOT_DRAWS, _PILOT_DRAWS, 2, seed, target_accept)
+        min_depth = _depth_for(model, pilot)
+    tree = draw_samples(model, draws, tune, chains, seed, target_accept, min_depth)
     options = {
         "draws": draws,
         "tune": tune,
@@ -67,6 +77,28 @@ def sample(
         "target_accept": target_accept,
     }
     return replace(from_tree(model, tree), options=options)
+
+
+def _depth_for(model: pm.Model, pilot: xr.DataTree) -> int:
+    """A least tree depth that lets the slowest weights move, or 0 if they already do.
+
+    NUTS turns back when most directions do. Along a few much wider ones it then takes a random
+    walk, in which doubling the trajectory gives four times the effective draws.
+    """
+    from arviz_stats.base import array_stats
+
+    if "draws_asked_for" in pilot["sample_stats"].attrs:
+        raise KeyboardInterrupt
+    fit = SampledFit(description := description_of(model), pilot)
+    gauge = description.gauge.on(fit.data.library)
+    _, features = fit.features(None, stored_order(description, gauge, 10))
+    draws = fit.draws(features.rows(gauge)[:2000]).T.reshape(-1, *fit.shape)
+    draws = draws[np.ptp(draws, axis=(1, 2)) > 0]
+    share = array_stats.ess(draws, method="mean").min(initial=np.inf) / math.prod(fit.shape)
+    if not share < 0.1:
+        return 0
+    depth = int(np.median(pilot["sample_stats"]["depth"]))
+    return min(depth + (2 if share < 0.06 else 1), _DEEPEST) if depth < _DEEPEST else 0
 
 
 def from_tree(model: pm.Model, tree: xr.DataTree) -> SampledFit:

@@ -35,6 +35,8 @@ EXACT_ROWS = 256
 """Up to this many rows get their variances from a solve each, which costs less than the draws."""
 _SMALL_GRID = 5000
 _DRAW_TOLERANCE = 0.01
+_DRAW_SLACK = 3
+"""A draw's variance errs by the square of its residual, where a gradient errs by the first power."""
 _PROBES = 4
 _WARM_STEPS = 500
 _SAFE_CONDITION = 1e10
@@ -200,11 +202,23 @@ class GridSolver(WhitenedSolver):
         return _DRAW_TOLERANCE / (30 if self._is_small else 1) * np.sqrt(max(informed, 1))
 
     def _solve(self, right: Floats, bound: float) -> Floats:
-        z = self._exact.solve(right, bound)
+        z = self._refine(right, np.zeros_like(right), bound)
         if self._is_small:  # Going on to rounding error costs next to nothing, but may not work.
             with suppress(ConvergenceError):
                 z = self._exact.solve(right, 1e-13 * float(np.linalg.norm(right)) + 1e-300, z, 1000)
         return z
+
+    def _refine(self, right: Floats, z: Floats, bound: float, steps: int | None = None) -> Floats:
+        """Correct z in the quicker precision until its true residual is within `bound`."""
+        for _ in range(0 if self._quick is self._exact else 4):
+            residual = right - self._exact.apply(z)
+            if (size := float(np.linalg.norm(residual))) <= bound:
+                return z
+            correction = self._quick.solve(
+                residual / size, max(0.7 * bound / size, 1e-5), None, steps
+            )
+            z = z + size * correction.astype(float)
+        return self._exact.solve(right, bound, z, steps)
 
     def _map[T, R](self, function: Callable[[T], R], items: Iterable[T]) -> list[R]:
         _ = self._quick, self._loose_tolerance  # Built once, before the threads want them.
@@ -248,7 +262,7 @@ class GridSolver(WhitenedSolver):
             np.sqrt(system.weights) * rng.standard_normal(len(system.weights), system.dtype)
         )
         right += rng.standard_normal(self.size, system.dtype)
-        return system.solve(right, self._loose_tolerance)
+        return system.solve(right, _DRAW_SLACK * self._loose_tolerance)
 
     def _probe(self, index: int) -> tuple[Floats, Floats]:
         rng = np.random.default_rng(index)
@@ -264,7 +278,7 @@ class GridSolver(WhitenedSolver):
         return self._dual(values, solved), solved
 
     def _solve_warm(self, key: int, right: Floats, tolerance: float) -> Floats:
-        """Solve from the last step's answer, correcting it in the quicker precision."""
+        """Solve from the last step's answer."""
         z, steps = right / self._exact.diagonal, None
         if self._warm is not None and len(self._warm.functions.get(key, ())) == len(self.bases):
             kept = zip(self.bases, self._warm.functions[key], strict=True)
@@ -273,13 +287,7 @@ class GridSolver(WhitenedSolver):
             steps = _WARM_STEPS
             if self._exact.diagonal.max() > _SAFE_CONDITION:
                 raise ConvergenceError("The noise variance is too small beside the kernel's.")
-        for _ in range(4):
-            residual = right - self._exact.apply(z)
-            if np.linalg.norm(residual) <= 1.5 * tolerance:
-                break
-            z += self._quick.solve(residual, tolerance, steps=steps)
-        else:
-            z = self._exact.solve(right, tolerance, z, steps)
+        z = self._refine(right, z, tolerance, steps)
         if self._warm is not None:
             parts = zip(self.bases, self.split(z), strict=True)
             self._warm.functions[key] = [

@@ -2,6 +2,7 @@
 
 import _thread
 import math
+import signal
 from dataclasses import replace
 
 import arviz as az
@@ -271,7 +272,11 @@ def test_an_interrupt_keeps_the_draws_so_far(monkeypatch):
         )
 
     monkeypatch.setattr(sampler.nutpie, "sample", watched)
-    sampled = gw.sample(model, 300_000, chains=1)
+    handler = signal.signal(signal.SIGINT, signal.default_int_handler)  # Background jobs ignore it.
+    try:
+        sampled = gw.sample(model, 300_000, chains=1)
+    finally:
+        signal.signal(signal.SIGINT, handler)
     assert 500 < sampled.shape[1] < 300_000
     assert np.isfinite(sampled.weights()[["mean", "sd"]]).all(axis=None)
     assert "interrupted" in str(gw.diagnose(sampled, max_order=0))

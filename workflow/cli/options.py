@@ -123,7 +123,7 @@ wild_type_option = click.option(
 
 sampler_options = bundle(
     "sampler",
-    click.option("--draws", type=int, help="Draws for each chain. By default, 1,000 or 2,000."),
+    click.option("--draws", type=int, help="Draws for each chain. By default, 1,000 to 2,000."),
     click.option("--tune", type=int, help="Tuning steps for each chain."),
     click.option("--chains", type=int, help="By default 4, or 2 for a large model."),
     click.option("--target-accept", type=float, help="Raise it toward 1 to remove divergences."),
