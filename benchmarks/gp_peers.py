@@ -8,7 +8,6 @@ Each peer needs an environment of its own. Imports and reading are left out on b
 import json
 import tempfile
 import time
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -55,11 +54,10 @@ def jenga(python: str, name: str, table: pd.DataFrame, rows: int) -> None:
     )
 
 
-def variance_components(python: str, table: pd.DataFrame, fix: dict[str, float]) -> None:
+def variance_components(python: str, table: pd.DataFrame) -> None:
     training, test = split(table.assign(y=table["y"] - table["y"].mean()))
     data = gw.read_measurements(training)
     prior = gw.fit(data, "variance-components", {"mean": 0, "y_var_scale": 1}).prior
-    prior = replace(prior, **fix)
     rows = gw.Rows.sequences(data.space, data.space.encode(test["sequence"]))
     start = time.perf_counter()
     fit = gw.fit(data, prior)
@@ -97,6 +95,4 @@ if __name__ == "__main__":
         if count:
             jenga(options.epik, name, read(options.data, name), int(count))
         else:
-            # The noise is y_var plus a learned constant, and then y_var alone but for a trace.
-            for fix in ({}, {"noise_var": 1e-6}):
-                variance_components(options.gpmap, read(options.data, name), fix)
+            variance_components(options.gpmap, read(options.data, name))

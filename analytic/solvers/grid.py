@@ -36,7 +36,7 @@ EXACT_ROWS = 256
 _SMALL_GRID = 5000
 _DRAW_TOLERANCE = 0.01
 _DRAW_SLACK = 3
-"""A draw's variance errs by the square of its residual, where a gradient errs by the first power."""
+"""A draw's variance errs by the square of its residual, but a gradient by the first power."""
 _PROBES = 4
 _WARM_STEPS = 500
 _SAFE_CONDITION = 1e10
