@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from gaugewise.core.arrays import Codes, Ints, Mask
 from gaugewise.core.errors import InputError, LimitError
 from gaugewise.core.limits import count_text, require_memory
+from gaugewise.core.threads import slices, thread_map
 
 DNA = "ACGT"
 RNA = "ACGU"
@@ -173,9 +174,12 @@ class Space:
         pairs = table[np.arange(1 << 16, dtype=np.uint16).view(np.uint8)].view(np.uint32)
         even = len(chars) // 2 * 2
         source, target = chars[:even].view(np.uint16), codes.ravel()[:even].view(np.uint32)
-        for start in range(0, len(source), 1 << 15):
-            block = slice(start, start + (1 << 15))
-            pairs.take(source[block], out=target[block], mode="clip")
+
+        def look_up(part: slice) -> None:
+            for block in slices(part.stop - part.start, 1 << 15):
+                pairs.take(source[part][block], out=target[part][block], mode="clip")
+
+        thread_map(look_up, slices(len(source), 1 << 21))
         codes.ravel()[even:] = table[chars[even:]]
         return codes
 

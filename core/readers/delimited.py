@@ -55,7 +55,8 @@ def read_delimited(data: bytes, known: Known) -> Table:
 
 def _find_layout(head: list[str], known: Known) -> tuple[str, Header]:
     layouts = []
-    for separator in _SEPARATORS:
+    absent = [mark for mark in _SEPARATORS if not any(mark[0] in line for line in head)]
+    for separator in (mark for mark in _SEPARATORS if mark not in absent[1:]):  # They read alike.
         records = [(number, _cells(line, separator)) for number, line in enumerate(head, 1)]
         if (header := find_header(records, known)) is None:
             continue

@@ -17,6 +17,7 @@ from gaugewise.core.readers.reference import Reference
 from gaugewise.core.readers.repeats import site_weights
 from gaugewise.core.readers.table import Cells, Table, lengths, occurs, quoted
 from gaugewise.core.space import MAX_LETTERS, Position, Space
+from gaugewise.core.threads import slices, thread_map
 
 _SEPARATORS = " :;,/|\t\n"
 _SAMPLE = 200
@@ -36,7 +37,12 @@ class Changes:
     def applied(self, wild_types: Codes, which: Ints | None = None) -> Codes:
         """The changes made to one wild type, or in each row to the one that `which` picks."""
         require_room_for_codes(self.n_rows, wild_types.shape[-1])
-        codes = np.tile(wild_types, (self.n_rows, 1)) if which is None else wild_types[which]
+        codes = np.empty((self.n_rows, wild_types.shape[-1]), np.int16)
+
+        def fill(part: slice) -> None:
+            codes[part] = wild_types if which is None else wild_types[which[part]]
+
+        thread_map(fill, slices(self.n_rows, (1 << 23) // max(1, codes.shape[1])))
         codes.ravel()[self.cells] = self.letters
         return codes
 

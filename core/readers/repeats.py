@@ -8,6 +8,7 @@ import numpy as np
 
 from gaugewise.core.arrays import Codes, Ints
 from gaugewise.core.readers.table import Table, as_text, counted, quoted
+from gaugewise.core.threads import slices, thread_map
 
 _MOST_CONDITIONS = 20
 
@@ -17,7 +18,13 @@ def site_weights(length: int) -> Ints:
 
 
 def row_hashes(codes: Codes) -> Ints:
-    return np.einsum("ij,j->i", codes, site_weights(codes.shape[1]))
+    weights, parts = (
+        site_weights(codes.shape[1]),
+        slices(max(1, len(codes)), (1 << 22) // codes.shape[1]),
+    )
+    return np.concatenate(
+        thread_map(lambda part: np.einsum("ij,j->i", codes[part], weights), parts)
+    )
 
 
 def note_repeats(table: Table, hashes: Ints, used: Collection[int]) -> None:
