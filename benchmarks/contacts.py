@@ -20,6 +20,7 @@ import numpy as np
 import pandas as pd
 from threadpoolctl import threadpool_limits
 
+import gaugewise as gw
 from gaugewise import contacts
 from gaugewise.core.space import PROTEIN
 
@@ -58,7 +59,9 @@ def gflops() -> float:
 
 
 def accuracy(folder: Path, method: str) -> None:
-    evaluation = contacts.evaluate(contacts.read_families(folder, "test"), method=method)
+    families = contacts.read_families(folder, "test")
+    with gw.batch.workers() as workers:
+        evaluation = contacts.evaluate(families, method=method, executor=workers)
     table, pairs = evaluation.summary, evaluation.pairs
     table.loc["CCMpred"] = pd.read_csv(folder / "ccmpred.csv").mean(numeric_only=True)
     print(table.round(3).to_string(na_rep=""))

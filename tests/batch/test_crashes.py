@@ -5,6 +5,7 @@ import signal
 import subprocess
 import sys
 import time
+from functools import partial
 from pathlib import Path
 
 import pandas as pd
@@ -42,7 +43,10 @@ def has_ended(process):
 def test_a_rerun_completes_a_killed_run(table, tmp_path, kill, number):
     files, out = [table(f"t{seed}.csv", seed) for seed in range(10)], tmp_path / "out"
     command = [*COMMAND, "batch", "fit", *files, "--out", out, "--workers=2", "--kernel=geometric"]
-    with subprocess.Popen(command, start_new_session=True, stderr=subprocess.PIPE) as started:
+    heed = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)  # Background jobs ignore it.
+    with subprocess.Popen(
+        command, start_new_session=True, stderr=subprocess.PIPE, preexec_fn=heed
+    ) as started:
         try:
             wait_for(lambda: any(out.glob("*.nc")) or started.poll() is not None)
             assert started.poll() is None, started.stderr.read()

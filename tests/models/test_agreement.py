@@ -231,3 +231,19 @@ def test_a_compiled_model_is_reused_with_the_new_data(fit, sampled, monkeypatch)
     data = fit.data.with_values(-3 * fit.data.y, 4 * fit.data.y_var)
     other = gw.fit(data, "connectedness", {"y_var_scale": 2.0})
     assert gw.validate(other, gw.sample(gw.models.weight_space(data, other.prior))).agree
+
+
+@pytest.mark.slow
+def test_a_hole_in_the_library_lengthens_the_trajectories():
+    space, rng = gw.Space.of("dna", 5), np.random.default_rng(0)
+    codes = space.all_codes()
+    kept = (codes[:, 0] != 1) | (codes[:, 1] != 2)
+    y = rng.normal(simulate.landscape(space, rng), 0.03)
+    data = gw.Measurements.from_codes(space, codes[kept], y[kept])
+    fit = gw.fit(data, gw.Prior(gw.ProductKernel.geometric(space, 0.7), 0.03**2))
+    model = gw.models.weight_space(data, fit.prior)
+    sampled = gw.sample(model)
+    plain = gw.SampledFit(sampled.description, sampler.draw_samples(model, 1500, None, 2, 0, None))
+    ess = [gw.diagnose(each).table["ess_bulk"].min() for each in (sampled, plain)]
+    assert ess[0] > 4 * ess[1]
+    assert gw.validate(fit, sampled, max_order=2).verdict == "agree"
