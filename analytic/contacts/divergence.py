@@ -25,22 +25,6 @@ def contrastive_divergence(
     The gradient contrasts a batch with its own sweep, so the noise of the batch cancels. The
     step is the same for all the letters of a pair, which keeps each block's sum at zero.
     """
-    batch = max(BATCH, int(BATCH_SHARE * alignment.effective_depth))
-    # Weak couplings drown in the sweeps' noise, which four times the rows halve.
-    for growth in (1, 4, 16):
-        couplings, disagreement = _run(alignment, penalty, seed, steps, growth * batch)
-        if disagreement < MAX_DISAGREEMENT:
-            return alignment.independent_fields.astype(np.float32), couplings
-    raise ConvergenceError(
-        f"Contrastive divergence did not settle in {steps} steps: its last two quarters "
-        f"differ by {disagreement:.0%}. Use pseudo-likelihood."
-    )
-
-
-def _run(
-    alignment: Alignment, penalty: float, seed: int, steps: int, batch: int
-) -> tuple[Singles, float]:
-    """The averaged couplings, and how far the last two quarters' averages lie apart."""
     rng = np.random.default_rng(seed)
     q, length, depth = alignment.n_letters, alignment.length, alignment.effective_depth
     fields = alignment.independent_fields.astype(np.float32)
@@ -51,6 +35,7 @@ def _run(
     rates = 1 / (pull + 10 * penalty)
     couplings = np.zeros((len(i), q, q), np.float32)
     quarters = np.zeros((2, *couplings.shape), np.float32)
+    batch = max(BATCH, int(BATCH_SHARE * depth))
     for step in range(steps):
         rows = rng.choice(alignment.n_sequences, batch, p=alignment.weights / depth)
         data = np.ascontiguousarray(alignment.codes[rows].T)
@@ -61,7 +46,12 @@ def _run(
             quarters[4 * step // steps - 2] += couplings
     total = quarters.sum(axis=0)
     disagreement = 2 * np.linalg.norm(quarters[0] - quarters[1]) / (np.linalg.norm(total) or 1)
-    return total / np.float32(steps - steps // 2), float(disagreement)
+    if not disagreement < MAX_DISAGREEMENT:
+        raise ConvergenceError(
+            f"Contrastive divergence did not settle in {steps} steps: its last two quarters "
+            f"differ by {disagreement:.0%}. Use pseudo-likelihood."
+        )
+    return fields, total / np.float32(steps - steps // 2)
 
 
 def gibbs_sweep(
