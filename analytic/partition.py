@@ -7,6 +7,7 @@ import scipy.sparse
 
 from gaugewise.core.arrays import Codes, Ints
 from gaugewise.core.measurements import Measurements
+from gaugewise.core.recognition import consensus
 
 
 def shuffled_ranks(data: Measurements, seed: int) -> Ints:
@@ -22,8 +23,7 @@ def similar_blocks(codes: Codes, width: int, size: int) -> Ints:
     block = np.zeros(len(codes), np.int64)
     if len(codes) <= size:
         return block
-    consensus = np.array([np.bincount(column).argmax() for column in codes.T])
-    rows, sites = np.nonzero(codes != consensus)
+    rows, sites = np.nonzero(codes != consensus(codes))
     one_hot = scipy.sparse.csr_array(
         (np.ones(len(rows), np.float32), (rows, sites * width + codes[rows, sites])),
         shape=(len(codes), codes.shape[1] * width),

@@ -17,6 +17,8 @@ from gaugewise.core.recognition import recognise_space, recognise_wild_type
 from gaugewise.core.space import Position, RowName, Sequences, Space, row_number
 
 MAX_MAGNITUDE = 1e100
+PSEUDOCOUNT = 0.5
+"""Added to read counts, both in scores made from them and in their likelihoods."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)

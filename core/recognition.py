@@ -7,8 +7,9 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from gaugewise.core.arrays import Codes, Floats
+from gaugewise.core.arrays import Codes, Floats, Ints
 from gaugewise.core.errors import InputError, LimitError
 from gaugewise.core.space import (
     BINARY,
@@ -104,6 +105,11 @@ def _character_counts(text: str) -> dict[str, int]:
     for start in range(0, len(chars), 1 << 18):  # bincount widens its input to eight bytes.
         counts += np.bincount(chars[start : start + (1 << 18)], minlength=128)
     return {chr(c): int(counts[c]) for c in np.flatnonzero(counts)}
+
+
+def consensus(codes: NDArray[np.integer]) -> Ints:
+    """The commonest letter at each site."""
+    return np.array([np.bincount(column).argmax() for column in codes.T])
 
 
 def recognise_wild_type(counts: Floats) -> Codes | None:

@@ -9,7 +9,7 @@ import pytensor.tensor as pt
 from gaugewise.core import likelihoods
 from gaugewise.core.families.base import Values
 from gaugewise.core.likelihoods.continuous import noise_variance
-from gaugewise.core.likelihoods.counts import PSEUDOCOUNT
+from gaugewise.core.measurements import PSEUDOCOUNT
 from gaugewise.models.linear import Tensor
 
 

@@ -16,6 +16,7 @@ from gaugewise.core.basis import Basis
 from gaugewise.core.expansion import Expansion
 from gaugewise.core.kronecker import merge_factors
 from gaugewise.core.limits import require_memory
+from gaugewise.core.recognition import consensus
 from gaugewise.core.rows import Rows
 from gaugewise.core.space import Space
 
@@ -112,10 +113,9 @@ def _one_order(expansion: Expansion, scaled: Tensor, which: np.ndarray, codes: C
         vectors: Floats = expansion.vectors[sets[:, axis], :, 1 : columns + 1].transpose(0, 2, 1)
         tables = tables.reshape((len(sets), columns, -1, 1))
         tables = (tables * given(vectors[:, :, None, :])).sum(axis=1)
-    consensus = np.array([np.bincount(column).argmax() for column in codes.T])
     powers = width ** np.arange(order)[::-1]
     offsets = width**order * np.arange(len(sets))
-    usual = offsets + consensus[sets] @ powers
+    usual = offsets + consensus(codes)[sets] @ powers
     picks = offsets + sum(codes[:, sets[:, axis]] * powers[axis] for axis in range(order))
     # Entries are taken relative to the consensus, so that a near-reference row needs only a few.
     changed = picks != usual

@@ -15,6 +15,7 @@ from numba.extending import intrinsic
 from numpy.typing import NDArray
 
 from gaugewise.core.contacts.alignment import Alignment, Letters
+from gaugewise.core.recognition import consensus
 from gaugewise.core.threads import slices, thread_map
 
 type Singles = NDArray[np.float32]
@@ -39,7 +40,7 @@ class OneHot:
         self.n_rows, self.length = codes.shape
         self.n_letters = n_letters
         self.tiles = slices(self.length, LANES // n_letters)
-        self.commonest = np.array([np.bincount(column).argmax() for column in codes.T])
+        self.commonest = consensus(codes)
         rows, sites = (k.astype(np.uint32) for k in np.nonzero(codes != self.commonest))
         features = sites * np.uint32(n_letters + 1) + codes[rows, sites]
         n_features = self.length * (n_letters + 1)

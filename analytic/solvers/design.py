@@ -15,6 +15,7 @@ from gaugewise.core.expansion import Expansion
 from gaugewise.core.gauges import Gauge
 from gaugewise.core.kernels import InteractionKernel
 from gaugewise.core.measurements import distinct_rows
+from gaugewise.core.recognition import consensus
 from gaugewise.core.rows import Rows
 from gaugewise.core.threads import slices
 
@@ -88,7 +89,7 @@ def design_for(
     if len(low_order) < len(kernels) or len(codes) < size:
         return DenseDesign(loadings, rows, size)
     sample = rows[:: max(1, len(codes) // 200)]
-    reference = np.array([np.bincount(column).argmax() for column in sample.index.T], np.int16)
+    reference = consensus(sample.index)
     mutations = bases[0].letters & (np.arange(space.width) != reference[:, None])
     words = np.concatenate([kernel.words(mutations) for kernel in low_order])
     words = words[distinct_rows(words)[0]]

@@ -20,11 +20,9 @@ from gaugewise.core.arrays import Codes, Floats
 from gaugewise.core.basis import Basis, grid_size, letter_emphasis
 from gaugewise.core.errors import ConvergenceError
 from gaugewise.core.expansion import RowMap
-from gaugewise.core.gaussian import centred_draws
 from gaugewise.core.kernels import Kernel, ProductKernel
 from gaugewise.core.kronecker import Kronecker
 from gaugewise.core.limits import count_text, require_memory, thread_count
-from gaugewise.core.posterior import require_joint
 from gaugewise.core.progress import progress
 from gaugewise.core.rows import Rows
 from gaugewise.core.threads import slices, thread_map
@@ -128,7 +126,7 @@ class GridSolver(WhitenedSolver):
         def solve_column(column: int) -> tuple[Floats, Floats]:
             right = self._exact.coefficients(self._spread(values[:, column] / self.noise))
             if self._warm is not None:
-                z = self._solve_warm(column, right, self._loose_tolerance)
+                z = self._solve_warm(column, right)
             else:
                 z = self._solve(right, 1e-3)
             return self._dual(values[:, column], z), z
@@ -163,19 +161,16 @@ class GridSolver(WhitenedSolver):
 
     def centred_draws(self, rows: Rows, count: int, rng: np.random.Generator) -> Floats:
         draws = np.hstack(list(self._row_draws(rows, count, rng)))
-        if (outside := rows.outside(self.bases[0].letters)).any():
-            require_joint(int(outside.sum()))
-            draws[outside] += centred_draws(self.residual_covariance(rows[outside]), count, rng)
-        return draws
+        return self.add_residual_draws(rows, draws, rng)
 
-    def derivatives(self, solution: Solution, probes: int = _PROBES) -> Derivatives:
+    def derivatives(self, solution: Solution) -> Derivatives:
         """The trace of Q is estimated from simulated data sets, whose duals have covariance Q.
 
         Their random numbers are the same at each call, so the estimate is smooth in the kernel.
         """
-        duals, latents = zip(*self._map(self._probe, range(probes)), strict=True)
+        duals, latents = zip(*self._map(self._probe, range(_PROBES)), strict=True)
         z = np.vstack([solution.latent.T, *latents])
-        signs = np.r_[np.ones(solution.latent.shape[1]), np.full(probes, -1 / probes)]
+        signs = np.r_[np.ones(solution.latent.shape[1]), np.full(_PROBES, -1 / _PROBES)]
         gradient = []
         for basis, part in zip(self.bases, np.split(z, len(self.bases), axis=1), strict=True):
             if isinstance(basis.kernel, ProductKernel):
@@ -274,20 +269,20 @@ class GridSolver(WhitenedSolver):
         values = self._exact.function(z)[self._cells]
         values += np.sqrt(self.noise) * rng.choice([-1.0, 1.0], cells)[self._cells]
         right = self._exact.coefficients(self._spread(values / self.noise))
-        solved = self._solve_warm(-1 - index, right, self._loose_tolerance)
+        solved = self._solve_warm(-1 - index, right)
         return self._dual(values, solved), solved
 
-    def _solve_warm(self, key: int, right: Floats, tolerance: float) -> Floats:
+    def _solve_warm(self, key: int, right: Floats) -> Floats:
         """Solve from the last step's answer."""
         z, steps = right / self._exact.diagonal, None
-        if self._warm is not None and len(self._warm.functions.get(key, ())) == len(self.bases):
+        if self._warm is not None and key in self._warm.functions:
             kept = zip(self.bases, self._warm.functions[key], strict=True)
             z = np.concatenate([self._rotation(basis)(values) for basis, values in kept])
             # Failing early turns learning back from a noise too small to solve for in good time.
             steps = _WARM_STEPS
             if self._exact.diagonal.max() > _SAFE_CONDITION:
                 raise ConvergenceError("The noise variance is too small beside the kernel's.")
-        z = self._refine(right, z, tolerance, steps)
+        z = self._refine(right, z, self._loose_tolerance, steps)
         if self._warm is not None:
             parts = zip(self.bases, self.split(z), strict=True)
             self._warm.functions[key] = [

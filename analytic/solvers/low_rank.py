@@ -15,7 +15,6 @@ from gaugewise.core.basis import Basis, basis_size
 from gaugewise.core.gaussian import centred_draws
 from gaugewise.core.kernels import Kernel
 from gaugewise.core.limits import count_text, require_memory
-from gaugewise.core.posterior import require_joint
 from gaugewise.core.rows import Rows
 from gaugewise.core.threads import slices
 
@@ -66,10 +65,7 @@ class WeightSpaceSolver(WhitenedSolver):
     def centred_draws(self, rows: Rows, count: int, rng: np.random.Generator) -> Floats:
         z = centred_draws(self._covariance, count, rng)
         draws = self.mean(rows, Solution(z, z))
-        if (outside := rows.outside(self.bases[0].letters)).any():
-            require_joint(int(outside.sum()))
-            draws[outside] += centred_draws(self.residual_covariance(rows[outside]), count, rng)
-        return draws
+        return self.add_residual_draws(rows, draws, rng)
 
     def precision_diagonal(self) -> Floats:
         return self._precision

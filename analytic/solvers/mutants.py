@@ -8,6 +8,7 @@ import numpy as np
 
 from gaugewise.core.arrays import Codes, Ints
 from gaugewise.core.limits import thread_count
+from gaugewise.core.recognition import consensus
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,7 +45,7 @@ class Mutants:
     def of(cls, codes: Codes, width: int) -> Mutants | None:
         """The grouping around the consensus, or None if some row has over two mutations."""
         sample = codes[:: max(1, len(codes) // 5000)]
-        reference = np.array([np.bincount(c).argmax() for c in sample.T], np.int16)
+        reference = consensus(sample).astype(np.int16)
         if (sample != reference).sum(axis=1).max() > 2:
             return None
         changed = codes != reference

@@ -9,7 +9,9 @@ import numpy as np
 from gaugewise.analytic.solvers.base import Solution, Solver
 from gaugewise.core.arrays import Floats
 from gaugewise.core.basis import Basis
+from gaugewise.core.gaussian import centred_draws
 from gaugewise.core.kernels import InteractionKernel
+from gaugewise.core.posterior import require_joint
 from gaugewise.core.rows import Rows
 
 
@@ -39,6 +41,15 @@ class WhitenedSolver(Solver):
 
     def residual_covariance(self, rows: Rows) -> Floats:
         return np.sum([basis.residual_covariance(rows) for basis in self.bases], axis=0)
+
+    def add_residual_draws(self, rows: Rows, draws: Floats, rng: np.random.Generator) -> Floats:
+        """Add, in place, the prior's part for rows with letters that the data never showed."""
+        if (outside := rows.outside(self.bases[0].letters)).any():
+            require_joint(int(outside.sum()))
+            draws[outside] += centred_draws(
+                self.residual_covariance(rows[outside]), draws.shape[1], rng
+            )
+        return draws
 
 
 def variance_gradient(basis: Basis, excess: Floats) -> Floats:

@@ -15,9 +15,7 @@ from gaugewise.core.arrays import Floats
 from gaugewise.core.errors import InputError
 from gaugewise.core.families.base import Parameter, Values
 from gaugewise.core.likelihoods.base import Likelihood, Observed, counts, on_scale_of_y, row_text
-from gaugewise.core.measurements import Measurements
-
-PSEUDOCOUNT = 0.5
+from gaugewise.core.measurements import PSEUDOCOUNT, Measurements
 
 
 @dataclass(frozen=True)

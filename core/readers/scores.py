@@ -8,14 +8,13 @@ import numpy as np
 
 from gaugewise.core.arrays import Floats
 from gaugewise.core.errors import InputError
-from gaugewise.core.measurements import MAX_MAGNITUDE
+from gaugewise.core.measurements import MAX_MAGNITUDE, PSEUDOCOUNT
 from gaugewise.core.readers import formats
 from gaugewise.core.readers.formats import Format
 from gaugewise.core.readers.numbers import floats, refuse, with_numbers
 from gaugewise.core.readers.options import Options, listed
 from gaugewise.core.readers.table import Table, counted, key, quoted
 
-PSEUDOCOUNT = 0.5
 _INTERVAL_WIDTH = 2 * 1.959964  # Standard deviations in a 95% interval.
 _SPREAD_NAMES = (*formats.VARIANCE_NAMES, *formats.SD_NAMES)
 
