@@ -64,6 +64,19 @@ class Observation:
         slope = pull_back(np.ones_like(latent))
         return slope**2 * self.likelihood.information(response, values, observed.exposure)
 
+    def latent_shifts(self, latent: Floats, values: Values, name: str) -> Floats:
+        """(rows, entries): how far the latent must move to undo a unit change in a parameter."""
+        slope = autograd.elementwise_grad(self.response)(latent, values)
+        origin, response = np.asarray(values[name], float), self.response(latent, values)
+        steps = 1e-6 * (np.abs(origin).max() + np.ptp(response))
+        moved = [
+            self.response(latent, {**values, name: origin + steps * unit.reshape(origin.shape)})
+            for unit in np.eye(origin.size)
+        ]
+        # Where the curve is flat no move would do, and rows say little about the latent anyway.
+        slope = np.maximum(slope, 0.01 * slope.max() + 1e-300)
+        return ((response - np.array(moved)) / (steps * slope)).T
+
     def exposure(self, data: Measurements, y_var: Floats, columns: Mapping[str, Any]) -> Floats:
         """That of new rows, or the training table's median where theirs does not say."""
         usual = np.median(self.likelihood.read(data).exposure)

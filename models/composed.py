@@ -45,6 +45,8 @@ class Start:
     latent: Floats | None = None
     """At each row."""
     information: Floats | None = None
+    pull: Floats | None = None
+    """The slope of each row's log likelihood at `latent`."""
 
 
 def regression(
@@ -80,7 +82,6 @@ def regression(
     initial = {**parameters.typical(), **start.values, **parameters.fixed}
     reference = parameters.family.kernel(initial, data.library)
     require_samplable(reference, data.library)
-    information = _information(observation, data, rough, initial, start)
     spread = MEAN_SPREAD * rough.y_scale
     mean_prior = priors.get("mean", Parameter("identity", float(rough.y.mean()), (spread,)))
     prior = Prior(
@@ -97,8 +98,7 @@ def regression(
             del values["y_var_scale"]
         for name, parameter in parameters.free.items():
             values[name] = hyperprior(name, parameter, initial[name], data)
-        guess = (rough.y if start.latent is None else start.latent) - prior.mean
-        hints = Hints(data.codes, information, guess, rough.y_scale, observation.standardises)
+        hints = _hints(observation, data, rough, prior, parameters, initial, values, start)
         terms, zs, mean = _kernel_terms(parameters, values, prior, hints)
         if interactions:
             unit = interaction_unit or rough.y_scale
@@ -174,15 +174,41 @@ def _kernel_terms(
         terms.append(replace(term, origin=prior.mean))
         zs.append(z)
         means.append(mean)
-        hints, mean_sd = replace(hints, latent=None), 0.0
+        hints, mean_sd = replace(hints, latent=0 * hints.latent, curve_moves=None), 0.0
     return terms, zs, means[0]
 
 
-def _information(
-    observation: Observation, data: Measurements, rough: Measurements, values: Values, start: Start
-) -> Floats:
-    if start.information is not None:
-        return start.information
-    values = {"noise_var": 0.1 * rough.y_scale**2, **values}
-    latent = rough.y if start.latent is None else start.latent
-    return observation.information(latent, values, observation.likelihood.read(data))
+def _hints(
+    observation: Observation,
+    data: Measurements,
+    rough: Measurements,
+    prior: Prior,
+    parameters: ModelParameters,
+    initial: Values,
+    values: Values,
+    start: Start,
+) -> Hints:
+    initial = {"noise_var": 0.1 * rough.y_scale**2, **initial}
+    latent, information = rough.y if start.latent is None else start.latent, start.information
+    if information is None:
+        information = observation.information(latent, initial, observation.likelihood.read(data))
+    names = observation.curve.parameters(rough.y) if observation.curve else {}
+    free = {name: parameters.free[name] for name in names if name in parameters.free}
+    pulls, moves = [np.zeros((len(data), 0))], []
+    for name, parameter in free.items():
+        # Positive parameters move by their logarithm, so that a long tail throws nothing far.
+        is_log, origin = parameter.link == "log", np.asarray(initial[name])
+        moves.append(pt.log(values[name] / given(origin)) if is_log else values[name] - given(origin))
+        shifts = observation.latent_shifts(latent, initial, name) * (origin.ravel() if is_log else 1)
+        pulls.append(information[:, None] * shifts)
+    return Hints(
+        data.codes,
+        information,
+        latent - prior.mean,
+        np.zeros(len(data)) if start.pull is None else start.pull,
+        float(initial.get("mean", prior.mean)) - prior.mean,
+        rough.y_scale,
+        np.hstack(pulls),
+        pt.concatenate([move.ravel() for move in moves]) if moves else None,
+        observation.standardises,
+    )

@@ -13,6 +13,7 @@ from pymc.logprob.transforms import Transform
 from gaugewise.core.arrays import Codes, Floats
 from gaugewise.core.basis import Basis
 from gaugewise.core.expansion import BLOCK
+from gaugewise.core.kronecker import Kronecker
 from gaugewise.core.rows import Rows
 from gaugewise.core.threads import slices
 from gaugewise.models.linear import Tensor, given
@@ -67,54 +68,66 @@ class Hints:
     codes: Codes
     information: Floats
     """Each row's, about the latent there."""
-    latent: Floats | None
-    """At each row, less the mean."""
+    latent: Floats
+    """At each row, less the prior's mean."""
+    pull: Floats
+    """The slope of each row's log likelihood at that latent, or 0 if that is not known."""
+    mean: float
+    """The latent's mean, less the prior's."""
     scale: float
+    curve_pulls: Floats
+    """(rows, parameters): how `pull` changes with each of the curve's parameters."""
+    curve_moves: Tensor | None
+    """How far those parameters are from where they start."""
     standardised: bool = False
     """Whether the model discards the latent's shift and scale, so that the data fix neither."""
 
 
 @dataclass(frozen=True, eq=False)
 class Geometry:
-    """Roughly where a basis's coefficients lie after seeing the data, and how widely."""
+    """Roughly where a basis's coefficients lie after seeing the data, along independent axes.
+
+    Lengths are in prior sds.
+    """
 
     start: Floats
-    step: Floats
-    """A vector of sds, or an upper triangular root of the covariance."""
-    prior_share: Floats
-    """How much of each coefficient's prior variance the data leave."""
+    share: Floats
+    """How much of the prior variance the data leave along each axis."""
+    axes: Floats | None = None
+    """As columns, or None if they are the coefficients themselves."""
+    drift: Floats | None = None
+    """(axes, parameters): how `start` moves with the curve's parameters."""
 
     @classmethod
-    def of(cls, basis: Basis, hints: Hints, constant_sd: float = 0.0) -> Geometry:
-        """`constant_sd` is added, in quadrature, to the prior sd of the first coefficient."""
-        prior, start, pulls = np.ones(basis.size), np.zeros(basis.size), np.zeros((basis.size, 2))
-        latent = np.zeros(len(hints.codes)) if hints.latent is None else hints.latent
-        freedoms = np.c_[latent, np.ones(len(latent))] * np.sqrt(hints.information[:, None])
-        prior[0] = 1 / (1 + constant_sd**2)
-        is_dense = basis.words is not None and basis.size <= DENSE_LIMIT
-        precision = np.diag(prior) if is_dense else prior.copy()
+    def of(cls, basis: Basis, hints: Hints, prior_sd: Floats) -> Geometry:
         if basis.words is None:
-            weights = np.bincount(basis.cells(hints.codes), hints.information, basis.size)
-            precision += basis.grid_information(weights)
-        else:
-            rows, roots = (
-                Rows.sequences(basis.kernel.space, hints.codes),
-                np.sqrt(hints.information),
-            )
-            for part in slices(len(rows), BLOCK // basis.size):
-                scaled = basis.loadings(rows[part]) * roots[part, None]
-                precision += scaled.T @ scaled if is_dense else np.square(scaled).sum(axis=0)
-                pulls += scaled.T @ freedoms[part]
-        if is_dense:
-            start = scipy.linalg.solve(precision, pulls[:, 0], assume_a="pos")
-            if hints.standardised:
-                precision -= pulls @ np.linalg.pinv(freedoms.T @ freedoms) @ pulls.T
-            step = scipy.linalg.solve_triangular(
-                scipy.linalg.cholesky(precision), np.eye(basis.size)
-            )
-            variance = np.square(step).sum(axis=1)
-        else:
-            step, variance = precision**-0.5, 1 / precision
-        share = variance.copy()
-        share[0] *= not constant_sd
-        return cls(start, step, share)
+            cells = basis.cells(hints.codes)
+            information = basis.grid_information(np.bincount(cells, hints.information, basis.size))
+            back = Kronecker([vectors.T for vectors in basis.site_vectors])
+            # At the mode, a standard normal coefficient equals the likelihood's pull on it.
+            start = basis.sd * back(np.bincount(cells, hints.pull, basis.size)) / prior_sd
+            return cls(start, 1 / (1 + prior_sd**2 * information))
+
+        is_dense, roots = basis.size <= DENSE_LIMIT, np.sqrt(hints.information)
+        freedoms = np.c_[hints.latent, np.ones(len(roots))] * hints.information[:, None]
+        by_row = np.c_[hints.pull, freedoms, hints.curve_pulls]
+        information = np.zeros((basis.size, basis.size) if is_dense else basis.size)
+        pulls = np.zeros((basis.size, by_row.shape[1]))
+        rows = Rows.sequences(basis.kernel.space, hints.codes)
+        for part in slices(len(rows), BLOCK // basis.size):
+            loadings = basis.loadings(rows[part]) * prior_sd
+            pulls += loadings.T @ by_row[part]
+            loadings *= roots[part, None]
+            information += loadings.T @ loadings if is_dense else np.square(loadings).sum(axis=0)
+        if not is_dense:
+            return cls(pulls[:, 0] / prior_sd**2, 1 / (1 + information))
+
+        start = scipy.linalg.solve(
+            information + np.eye(basis.size), pulls[:, 0] + pulls[:, 1], assume_a="pos"
+        )
+        if hints.standardised:
+            inner = freedoms.T @ np.c_[hints.latent, np.ones(len(roots))]
+            information -= pulls[:, 1:3] @ np.linalg.pinv(inner) @ pulls[:, 1:3].T
+        eigenvalues, axes = scipy.linalg.eigh(information)
+        share = 1 / (1 + np.maximum(eigenvalues, 0))
+        return cls(axes.T @ start, share, axes, share[:, None] * (axes.T @ pulls[:, 3:]))

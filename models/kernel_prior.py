@@ -3,22 +3,23 @@
 The gauge-fixed weights are a linear map of z. The rest of w lies along the gauge freedoms and never
 meets the data, so it is left out of the sampler and drawn directly when it is asked for.
 
-The sampler moves in u, where z = sd ** prior_share * (start + step u), and u has exactly the prior
-that this implies. So a coefficient that the data pin down is centred, and one that they do not is
-non-centred.
+The sampler moves in u, which has exactly the prior that z's implies. The map from u to z follows
+the posterior's rough centre and width as the hyperparameters change, so that u is nearly independent
+of them. A coefficient that the data pin down is then centred, and one that they do not is not.
 """
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import reduce
+from typing import Any
 
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
-import scipy.linalg
+from numpy.random import Generator
 
-from gaugewise.core.arrays import Floats
+from gaugewise.core.arrays import Floats, Ints
 from gaugewise.core.basis import Basis
 from gaugewise.core.kernels import InteractionKernel, ProductKernel
 from gaugewise.core.kronecker import Kronecker
@@ -39,65 +40,162 @@ def kernel_coefficients(
 
     The data fix only the sum of the mean and the term's constant, so that sum is what is sampled.
     """
-    dim, scaled = f"{name}_index", f"{name}_scaled"
+    dim = f"{name}_index"
     pm.modelcontext(None).add_coord(dim, np.arange(basis.size))
-    options = {"dims": dim, "shape": basis.size}
-    varies = any(array is not None for array in arrays)
-    sd, unit_roots = pt.ones(basis.size), None
-    if varies and arrays[0] is not None:
-        sd = sd * _relative_sd(basis, arrays[0])
-    if varies and len(arrays) == 2 and arrays[1] is not None:
-        diagonal, unit_roots = _factor_roots(basis, arrays[1])
-        sd = sd * diagonal
+    variable = {"name": f"{name}_scaled", "dims": dim, "shape": basis.size}
+    variances, factors = (*arrays, None, None)[:2]
 
     # When the constant is one coefficient, the mean is integrated into it and drawn given it.
     folded = mean_sd * basis.constant[0] if isinstance(basis.kernel, InteractionKernel) else 0.0
-    geometry = Geometry.of(basis, hints, folded)
-    shear, mean, centre, own = np.zeros(basis.size), None, pt.zeros(basis.size), sd[0]
+    prior_sd = np.r_[np.hypot(1, folded), np.ones(basis.size - 1)]
+    geometry = Geometry.of(basis, hints, prior_sd)
+    own = pt.ones(basis.size) if variances is None else _relative_sd(basis, variances)
+    sd = pt.set_subtensor(own[0], pt.sqrt(own[0] ** 2 + given(folded**2))) if folded else own
+    shear, mean = np.zeros(basis.size), None
     if folded:
         shear[0] = basis.constant[0]
-        sd = pt.set_subtensor(sd[0], pt.sqrt(own**2 + given(folded**2)))
     elif mean_sd:
-        shear = basis.constant * (1 - geometry.prior_share)
-        mean = scaled_normal("mean", 0.0, given(mean_sd), 0.0, min(mean_sd, hints.scale))
-        centre = mean * given(shear)
+        shear = basis.constant * (1 - geometry.share)
+        mean = scaled_normal("mean", 0.0, given(mean_sd), hints.mean, min(mean_sd, hints.scale))
+    centre = pt.zeros(basis.size) if mean is None else mean * given(shear)
 
-    step, term = given(geometry.step), LatentTerm(name, basis, shear)
-    stretch = sd ** given(geometry.prior_share) if varies else 1.0
-    if step.ndim == 2:
-        start = given(geometry.start)
-        u = _rotated_normal(scaled, centre / stretch - start, sd / stretch, step, options)
-        total = stretch * (start + pt.dot(step, u))
-    elif unit_roots is None:
-        unit = stretch * step
-        total = unit * pm.Normal(scaled, centre / unit, sd / unit, **options)
+    if geometry.axes is None and variances is None and factors is None:
+        # The sampler's own variable serves, since storing z too would double the memory.
+        step = prior_sd * np.sqrt(geometry.share)
+        unit = given(step)
+        total = unit * pm.Normal(mu=centre / unit, sigma=sd / unit, **variable)
+        term = LatentTerm(variable["name"], basis, shear, gain=step)
     else:
-        unit = stretch * step
-        total = unit * _kronecker_normal(
-            scaled, basis, centre / unit, sd / unit, unit_roots, options
-        )
-    if varies or step.ndim == 2:
+        if geometry.axes is not None:
+            total = _rotated(basis, geometry, hints, variances, sd, prior_sd, variable)
+        else:
+            start = geometry.start.copy()
+            start[0] += hints.mean * shear[0] / prior_sd[0] if folded else 0.0
+            lift = 0.0 if mean is None else (mean - given(hints.mean)) * given(basis.constant)
+            if factors is None:
+                total = _independent(geometry.share, start, lift, sd / given(prior_sd), variable)
+                total = centre + given(prior_sd) * total
+            else:
+                total = centre + _correlated(basis, geometry, lift, sd, factors, variable)
+        term = LatentTerm(name, basis, shear)
         pm.Deterministic(name, total, dims=dim)
-    else:  # Storing a second copy of each draw would double the memory.
-        term = LatentTerm(scaled, basis, shear, gain=geometry.step)
     if not folded:
         return term, total - centre, mean
-    mean = (
-        given(mean_sd) * (given(folded) * total[0] / sd[0] + own * pm.Normal("mean_scaled")) / sd[0]
-    )
+    mean = given(folded) * total[0] / sd[0] + own[0] * pm.Normal("mean_scaled")
+    mean = given(mean_sd) * mean / sd[0]
     return term, pt.inc_subtensor(total[0], -mean * given(shear[0])), mean
 
 
+def _stretch(share: Tensor, variance: Tensor) -> Tensor:
+    """The factor on a posterior sd when the prior variance is multiplied by `variance`.
+
+    The posterior mean is multiplied by its square.
+    """
+    return pt.sqrt(variance / (share + (1 - share) * variance))
+
+
+def _independent(share: Floats, start: Floats, lift: Tensor, sd: Tensor, variable: dict) -> Tensor:
+    """Normals with these sds. The data want them lower by `lift`, which the mean supplies."""
+    left = given(share)
+    stretch = _stretch(left, sd**2)
+    unit, origin = given(np.sqrt(share)), stretch * (given(start) - (1 - left) * lift)
+    u = pm.Normal(mu=-origin / unit, sigma=sd / (stretch * unit), **variable)
+    return stretch * (origin + unit * u)
+
+
+def _rotated(
+    basis: Basis,
+    geometry: Geometry,
+    hints: Hints,
+    variances: Tensor | None,
+    sd: Tensor,
+    prior_sd: Floats,
+    variable: dict,
+) -> Tensor:
+    """Normals with these sds, sampled along the posterior's axes."""
+    assert geometry.axes is not None and geometry.drift is not None
+    stretch: Tensor = 1.0
+    if variances is not None:
+        components, of_word = _variance_components(basis)
+        overlaps = np.square(geometry.axes.T)
+        along_axes = pt.dot(given((overlaps / prior_sd**2) @ components[of_word]), variances)
+        along_axes += given(overlaps @ (1 - prior_sd**-2))
+        stretch = _stretch(given(geometry.share), along_axes)
+    origin = stretch**2 * given(geometry.start)
+    if hints.curve_moves is not None:
+        origin += stretch**2 * pt.dot(given(geometry.drift), hints.curve_moves)
+    unit, axes = stretch * given(np.sqrt(geometry.share)), given(geometry.axes)
+    scale = given(prior_sd)
+
+    def log_density(u: Tensor, origin: Tensor, unit: Tensor, sd: Tensor, axes: Tensor) -> Tensor:
+        white = pt.dot(axes, origin + unit * u) / sd
+        return (pt.log(unit / sd) - 0.5 * white**2 - _LOG_ROOT_2_PI).sum()
+
+    def draw(
+        origin: Floats, unit: Floats, sd: Floats, axes: Floats, rng: Generator, size: object
+    ) -> Floats:
+        return (axes.T @ rng.normal(0, sd) - origin) / unit
+
+    parameters = (origin, unit, sd / scale, axes)
+    u = _custom(parameters, "(n),(n),(n),(n,n)", log_density, draw, variable)
+    return scale * pt.dot(axes, origin + unit * u)
+
+
+def _correlated(
+    basis: Basis, geometry: Geometry, lift: Tensor, sd: Tensor, factors: Tensor, variable: dict
+) -> Tensor:
+    """Coefficients z = T D x for a standard normal x, where T is unit triangular and D diagonal.
+
+    D x is an average of u and of T^-1 u, each shifted and scaled, so the Jacobian is triangular.
+    """
+    diagonal, triangles = _factor_roots(basis, factors)
+    varied = [(site, size) for site, size in enumerate(basis.shape) if size > 1]
+
+    def times(stack: Tensor, vector: Tensor) -> Tensor:
+        return kronecker([pt.specify_shape(stack[p, :n, :n], (n, n)) for p, n in varied], vector)
+
+    identity = np.eye(basis.vectors.shape[1])
+    inverses = pt.linalg.solve_triangular(triangles, identity, lower=True, b_ndim=2)
+    sd, share, start = sd * diagonal, given(geometry.share), given(geometry.start)
+    stretch, unit = _stretch(share, sd**2), given(np.sqrt(geometry.share))
+    free, pinned = stretch * times(triangles.mT, start), stretch * (start - lift)
+    parameters = (share, unit, free, pinned, stretch / sd, inverses)
+
+    def white(u: Tensor, *parameters: Tensor) -> Tensor:
+        share, unit, free, pinned, gain, inverses = parameters
+        moved = times(inverses, pinned + unit * u)
+        return gain * (share * (free + unit * u) + (1 - share) * moved)
+
+    def log_density(u: Tensor, *parameters: Tensor) -> Tensor:
+        _, unit, _, _, gain, _ = parameters
+        return (pt.log(gain * unit) - 0.5 * white(u, *parameters) ** 2 - _LOG_ROOT_2_PI).sum()
+
+    def draw(*parameters: Any, rng: Generator, size: object) -> Floats:
+        share, unit, free, pinned, gain, inverses = parameters
+        inverse = Kronecker([inverses[p, :n, :n] for p, n in varied])
+        target, step = rng.standard_normal(basis.size) / gain, np.zeros(basis.size)
+        for _ in range(sum(basis.shape)):  # Each pass settles one more level of the triangle.
+            step += target - share * (free + step) - (1 - share) * inverse(pinned + step)
+        return step / unit
+
+    u = _custom(parameters, "(n),(n),(n),(n),(n),(l,w,w)", log_density, draw, variable)
+    return times(triangles, sd * white(u, *parameters))
+
+
 def _relative_sd(basis: Basis, variances: Tensor) -> Tensor:
-    """The coefficients' prior sd, as a multiple of that under the basis's own kernel."""
+    """The coefficients' prior sds, as multiples of those under the basis's own kernel."""
     if isinstance(basis.kernel, ProductKernel):
-        return pt.sqrt(variances / given(basis.kernel.variance))
+        return pt.sqrt(variances / given(basis.kernel.variance)) * pt.ones(basis.size)
+    components, of_word = _variance_components(basis)
+    return pt.sqrt(pt.dot(given(components), variances))[given(of_word)]
+
+
+def _variance_components(basis: Basis) -> tuple[Floats, Ints]:
+    """Each set of sites' relative variance as a linear map of the kernel's, and each word's set."""
     assert isinstance(basis.kernel, InteractionKernel)
     rows, of_word = basis.dual_by_sites
     components = basis.kernel.components(rows)
-    components /= (components @ basis.kernel.variances)[:, None]
-    sds = pt.sqrt(pt.dot(given(components), variances))
-    return sds[given(of_word)]
+    return components / (components @ basis.kernel.variances)[:, None], of_word
 
 
 def _factor_roots(basis: Basis, factors: Tensor) -> tuple[Tensor, Tensor]:
@@ -113,57 +211,20 @@ def _factor_roots(basis: Basis, factors: Tensor) -> tuple[Tensor, Tensor]:
     diagonals = (roots * np.eye(whiten.shape[1])).sum(axis=2)
     constant = pt.exp((pt.log(diagonals[:, 0]) * (np.array(basis.shape) == 1)).sum())
     varied = [diagonals[site, :size] for site, size in enumerate(basis.shape) if size > 1]
-    return reduce(lambda a, b: pt.outer(a, b).ravel(), varied, constant), roots / diagonals[
-        :, :, None
-    ]
-
-
-def _kronecker_normal(
-    name: str, basis: Basis, centre: Tensor, sd: Tensor, unit_roots: Tensor, options: dict
-) -> Tensor:
-    """centre + sd * (the Kronecker product of `unit_roots`) times a standard normal."""
-    varied = [(site, size) for site, size in enumerate(basis.shape) if size > 1]
-
-    def log_density(value: Tensor, centre: Tensor, sd: Tensor, roots: Tensor) -> Tensor:
-        identity = np.eye(basis.vectors.shape[1])
-        inverses = pt.linalg.solve_triangular(roots, identity, lower=True, b_ndim=2)
-        blocks = [pt.specify_shape(inverses[p, :size, :size], (size, size)) for p, size in varied]
-        white = kronecker(blocks, (value - centre) / sd)
-        return -(0.5 * white**2 + pt.log(sd) + _LOG_ROOT_2_PI).sum()
-
-    def draw(
-        centre: Floats, sd: Floats, roots: Floats, rng: np.random.Generator, size: object
-    ) -> Floats:
-        product = Kronecker([roots[p, :count, :count] for p, count in varied])
-        return centre + sd * product(rng.standard_normal(basis.size))
-
-    return _custom(name, (centre, sd, unit_roots), "(l,w,w)", log_density, draw, options)
-
-
-def _rotated_normal(name: str, centre: Tensor, sd: Tensor, step: Tensor, options: dict) -> Tensor:
-    """The u for which step u is normal with this centre and sd. `step` is upper triangular."""
-
-    def log_density(value: Tensor, centre: Tensor, sd: Tensor, step: Tensor) -> Tensor:
-        white = (pt.dot(step, value) - centre) / sd
-        return (pt.log(pt.diagonal(step) / sd) - 0.5 * white**2 - _LOG_ROOT_2_PI).sum()
-
-    def draw(
-        centre: Floats, sd: Floats, step: Floats, rng: np.random.Generator, size: object
-    ) -> Floats:
-        return scipy.linalg.solve_triangular(step, rng.normal(centre, sd))
-
-    return _custom(name, (centre, sd, step), "(n,n)", log_density, draw, options)
+    product = reduce(lambda a, b: pt.outer(a, b).ravel(), varied, constant)
+    return product, roots / diagonals[:, None, :]
 
 
 def _custom(
-    name: str, parameters: tuple, last: str, log_density: object, draw: object, options: dict
+    parameters: tuple, inputs: str, log_density: object, draw: object, variable: dict
 ) -> Tensor:
+    options = dict(variable)
     return pm.CustomDist(
-        name,
+        options.pop("name"),
         *parameters,
         logp=log_density,
         random=draw,
-        support_point=lambda _, size, centre, *others: pt.zeros_like(centre),
-        signature=f"(n),(n),{last}->(n)",
+        support_point=lambda _, size, first, *others: pt.zeros_like(first),
+        signature=f"{inputs}->(n)",
         **options,
     )

@@ -28,6 +28,30 @@ _FOUR_CHAINS = 400
 _compiled: deque[tuple[list[Any], Any]] = deque(maxlen=8)
 
 
+def run_size(
+    model: pm.Model, draws: int | None, tune: int | None, chains: int | None, min_depth: int = 0
+) -> tuple[int, int, int]:
+    """The draws, tuning steps and chains of a run, once it is known to fit in memory."""
+    size = count_variables(model)
+    is_plain = description_of(model).why_no_closed_form is None
+    if tune is None:
+        tune = 300 if is_plain or min_depth else 500
+    if chains is None:
+        chains = 4 if size <= _FOUR_CHAINS else 2
+    if draws is None:
+        draws = (3000 if min_depth else 4000) // max(chains, 2)
+    if min(draws, tune) < 10 or chains < 1:
+        raise InputError("Sampling needs at least 1 chain, 10 draws and 10 tuning steps.")
+    # nutpie holds each draw with its deterministics, tuning included, and copies them at the end.
+    each = 8 * size * chains * (2 if is_plain else 4)
+    require_memory(
+        each * (draws + tune),
+        f"Keeping {chains} chains of {draws:,} draws of {size:,} variables",
+        "Ask for fewer draws, use a kernel of lower order, or use the approximate mode.",
+    )
+    return draws, tune, chains
+
+
 def draw_samples(
     model: pm.Model,
     draws: int | None,
@@ -39,26 +63,10 @@ def draw_samples(
 ) -> xr.DataTree:
     """Run NUTS. Trajectories have at least 2 ** `min_depth` steps. An interrupt keeps the draws."""
     description = description_of(model)
-    size = count_variables(model)
+    draws, tune, chains = run_size(model, draws, tune, chains, min_depth)
+    if seed < 0 or not (target_accept is None or 0 < target_accept < 1):
+        raise InputError("The seed must be 0 or more, and the target acceptance between 0 and 1.")
     is_plain = description.why_no_closed_form is None
-    if tune is None:
-        tune = 300 if is_plain or min_depth else 500
-    if chains is None:
-        chains = 4 if size <= _FOUR_CHAINS else 2
-    if draws is None:
-        draws = (3000 if min_depth else 4000) // max(chains, 2)
-    if min(draws, tune) < 10 or chains < 1 or seed < 0 or not 0 < (target_accept or 0.5) < 1:
-        raise InputError(
-            "Sampling needs at least 1 chain, 10 draws and 10 tuning steps, a seed of 0 or more, "
-            "and a target acceptance between 0 and 1."
-        )
-    # nutpie holds each draw with its deterministics, tuning included, and copies them at the end.
-    each = 8 * size * chains * (2 if is_plain else 4)
-    require_memory(
-        each * (draws + tune),
-        f"Keeping {chains} chains of {draws:,} draws of {size:,} variables",
-        "Ask for fewer draws, use a kernel of lower order, or use the approximate mode.",
-    )
     if target_accept is None:
         target_accept = 0.8 if is_plain else 0.97 if description.interactions else 0.9
     with progress("Compiling the model"):

@@ -25,7 +25,7 @@ from gaugewise.core.likelihoods import Likelihood
 from gaugewise.core.measurements import Measurements
 from gaugewise.core.observation import Observation
 from gaugewise.core.rows import Rows
-from gaugewise.diagnosis import diagnose
+from gaugewise.diagnosis import Diagnosis, diagnose
 from gaugewise.fitting import checked_data
 from gaugewise.models.description import ATTRIBUTE, DERIVED, description_of, random_parts
 from gaugewise.models.limits import require_centred, require_samplable, stored_order
@@ -60,12 +60,10 @@ def sample(
     """
     if isinstance(model, Measurements):
         model = build_model(model)
-    from gaugewise.models.sampler import count_variables, draw_samples
+    from gaugewise.models.sampler import count_variables, draw_samples, run_size
 
-    min_depth = 0
-    if count_variables(model) > _PILOT_VARIABLES and (
-        draws is None or _PILOT_DRAWS < draws < 10**5
-    ):
+    min_depth, is_long = 0, run_size(model, draws, tune, chains)[0] > _PILOT_DRAWS
+    if is_long and count_variables(model) > _PILOT_VARIABLES:
         pilot = draw_samples(model, _PILOT_DRAWS, _PILOT_DRAWS, 2, seed, target_accept)
         min_depth = _depth_for(model, pilot)
     tree = draw_samples(model, draws, tune, chains, seed, target_accept, min_depth)
@@ -80,21 +78,15 @@ def sample(
 
 
 def _depth_for(model: pm.Model, pilot: xr.DataTree) -> int:
-    """A least tree depth that lets the slowest weights move, or 0 if they already do.
+    """A least tree depth that lets the slowest weights and parameters move, or 0 if they already do.
 
     NUTS turns back when most directions do. Along a few much wider ones it then takes a random
     walk, in which doubling the trajectory gives four times the effective draws.
     """
-    from arviz_stats.base import array_stats
-
     if "draws_asked_for" in pilot["sample_stats"].attrs:
         raise KeyboardInterrupt
-    fit = SampledFit(description := description_of(model), pilot)
-    gauge = description.gauge.on(fit.data.library)
-    _, features = fit.features(None, stored_order(description, gauge, 10))
-    draws = fit.draws(features.rows(gauge)[:2000]).T.reshape(-1, *fit.shape)
-    draws = draws[np.ptp(draws, axis=(1, 2)) > 0]
-    share = array_stats.ess(draws, method="mean").min(initial=np.inf) / math.prod(fit.shape)
+    fit = SampledFit(description_of(model), pilot)
+    share = _diagnosis(fit).table["ess_bulk"].min() / math.prod(fit.shape)
     if not share < 0.1:
         return 0
     depth = int(np.median(pilot["sample_stats"]["depth"]))
@@ -114,11 +106,15 @@ def from_tree(model: pm.Model, tree: xr.DataTree) -> SampledFit:
         {"posterior": posterior, "sample_stats": tree["sample_stats"].to_dataset()}
     )
     fit = SampledFit(replace(description, added_variables=added), samples)
-    order = stored_order(description, description.gauge.on(fit.data.library), 10)
-    diagnosis = diagnose(fit, max_order=order)
+    diagnosis = _diagnosis(fit)
     if diagnosis.problems:
         warnings.warn(" ".join(diagnosis.problems), ConvergenceWarning, stacklevel=3)
     return replace(fit, problems=diagnosis.problems)
+
+
+def _diagnosis(fit: SampledFit) -> Diagnosis:
+    gauge = fit.default_gauge.on(fit.data.library)
+    return diagnose(fit, max_order=stored_order(fit.description, gauge, 10))
 
 
 def build_model(
@@ -170,7 +166,9 @@ def build_model(
 
     from gaugewise.models.composed import Start, regression
 
-    start = Start(values, working.means(rows), 1 / working.prior.noise(working.data))
+    latent, information = working.means(rows), 1 / working.prior.noise(working.data)
+    values = {**values, "mean": working.prior.mean + working.conditioned.shift}
+    start = Start(values, latent, information, information * (working.data.y - latent))
     return regression(
         data,
         family,

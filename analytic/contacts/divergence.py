@@ -1,8 +1,12 @@
-"""Potts couplings by contrastive divergence, with the fields held at the column profiles."""
+"""Potts couplings by contrastive divergence."""
+
+from collections.abc import Iterator
+from itertools import islice
 
 import numba
 import numpy as np
 
+from gaugewise.analytic.contacts.objective import PenalisedLoss
 from gaugewise.analytic.contacts.onehot import Singles, pair_index
 from gaugewise.core.arrays import Floats, Ints
 from gaugewise.core.contacts.alignment import Alignment, Letters
@@ -12,46 +16,79 @@ from gaugewise.core.threads import slices, thread_map
 BATCH = 256
 BATCH_SHARE = 0.2
 """A deep alignment draws this share of its effective depth, or noise would swamp its gradient."""
-STEPS = 300
-MAX_DISAGREEMENT = 0.5
-"""The relative distance allowed between the averages over the last two quarters of the run."""
+MOMENTUM = 0.9
+WARM_UP = 40
+FIRST_ROUND = 80
+MAX_STEPS = 3000
+TOLERANCE = 0.4
+"""The relative distance allowed between two averages of the couplings. Their mean errs by half."""
 
 
 def contrastive_divergence(
-    alignment: Alignment, penalty: float, seed: int = 0, steps: int = STEPS
+    alignment: Alignment, penalty: float, seed: int = 0
 ) -> tuple[Singles, Singles]:
-    """Stochastic gradient ascent with one Gibbs sweep a step, averaged over the last half.
+    """The fields and couplings, averaged over a run that doubles until its two halves agree."""
+    loss = PenalisedLoss(alignment, penalty)
+    points = islice(_descend(loss, np.random.default_rng(seed)), WARM_UP, None)
 
-    The gradient contrasts a batch with its own sweep, so the noise of the batch cancels. The
-    step is the same for all the letters of a pair, which keeps each block's sum at zero.
+    def average(count: int) -> Singles:
+        total = np.zeros(loss.size, np.float32)
+        for point in islice(points, count):
+            total += point
+        return np.divide(total, count, out=total)
+
+    mean, steps, disagreement = average(FIRST_ROUND), FIRST_ROUND, np.inf
+    while 2 * steps <= MAX_STEPS:
+        change = average(steps) - mean
+        mean, steps = mean + change / 2, 2 * steps
+        moved, size = (np.linalg.norm(loss.split(x)[1]) for x in (change, mean))
+        if (disagreement := moved / (size or 1)) < TOLERANCE:
+            return loss.parameters(mean)
+    raise ConvergenceError(
+        f"Contrastive divergence did not settle: the halves of a run of {steps:,} steps differ by "
+        f"{disagreement:.0%}. Use pseudo-likelihood."
+    )
+
+
+def _descend(loss: PenalisedLoss, rng: np.random.Generator) -> Iterator[Singles]:
+    """Stochastic gradient steps with momentum, each from one Gibbs sweep of a batch.
+
+    The gradient contrasts the batch with its own sweep, so most of the batch's noise cancels.
     """
-    rng = np.random.default_rng(seed)
-    q, length, depth = alignment.n_letters, alignment.length, alignment.effective_depth
-    fields = alignment.independent_fields.astype(np.float32)
-    i, j = alignment.pairs
-    # One over a bound on the curvature, in which all the pairs of a site pull on its letters.
-    spread = (alignment.frequencies * (1 - alignment.frequencies)).max(axis=1)
-    pull = depth * np.sqrt(length) * np.sqrt(spread[i] * spread[j])
-    rates = 1 / (pull + 10 * penalty)
-    couplings = np.zeros((len(i), q, q), np.float32)
-    quarters = np.zeros((2, *couplings.shape), np.float32)
+    alignment, depth = loss.alignment, loss.alignment.effective_depth
     batch = max(BATCH, int(BATCH_SHARE * depth))
-    for step in range(steps):
+    x, rates = loss.start(), loss.inverse_curvature()
+    rates /= _stiffness(loss, rng)
+    gradient, velocity = np.empty_like(x), np.zeros_like(x)
+    while True:
         rows = rng.choice(alignment.n_sequences, batch, p=alignment.weights / depth)
         data = np.ascontiguousarray(alignment.codes[rows].T)
-        sample = data.copy()
+        sample, (fields, couplings) = data.copy(), loss.parameters(x)
         gibbs_sweep(fields, couplings, sample, rng)
-        _ascend(couplings, data, sample, rates, depth / batch, penalty)
-        if step >= steps // 2:
-            quarters[4 * step // steps - 2] += couplings
-    total = quarters.sum(axis=0)
-    disagreement = 2 * np.linalg.norm(quarters[0] - quarters[1]) / (np.linalg.norm(total) or 1)
-    if not disagreement < MAX_DISAGREEMENT:
-        raise ConvergenceError(
-            f"Contrastive divergence did not settle in {steps} steps: its last two quarters "
-            f"differ by {disagreement:.0%}. Use pseudo-likelihood."
-        )
-    return fields, total / np.float32(steps - steps // 2)
+        _contrast(data, sample, 2 * depth / batch, *loss.split(gradient))
+        loss.add_penalties(fields, couplings, gradient)
+        _step(x, velocity, gradient, rates, MOMENTUM)
+        yield x
+
+
+def _stiffness(loss: PenalisedLoss, rng: np.random.Generator) -> float:
+    """Roughly the preconditioned Hessian's top eigenvalue, which bounds a stable step.
+
+    Related sequences vary at many sites together, so it follows the letters' correlation matrix.
+    """
+    alignment, means = loss.alignment, loss.means
+    shares = alignment.weights / alignment.effective_depth
+    scale = (means * (1 - means) + 4 * loss.penalty / alignment.effective_depth) ** -0.5
+    cells = alignment.codes + (alignment.n_letters + 1) * np.arange(alignment.length)
+    vector, top = rng.normal(size=means.shape), 1.0
+    for _ in range(15):
+        table = np.pad(vector * scale, ((0, 0), (0, 1)))
+        scores = table.ravel()[cells].sum(axis=1)
+        scores = np.repeat(shares * (scores - shares @ scores), alignment.length)
+        vector = scale * np.bincount(cells.ravel(), scores, table.size).reshape(table.shape)[:, :-1]
+        top = float(np.linalg.norm(vector))
+        vector /= top or 1
+    return max(top, 8.0)
 
 
 def gibbs_sweep(
@@ -113,18 +150,33 @@ def _draw(logits: Singles, uniform: float) -> int:
 
 
 @numba.njit(nogil=True, cache=True, fastmath=True)
-def _ascend(
-    couplings: Singles, data: Letters, sample: Letters, rates: Floats, weight: float, penalty: float
+def _contrast(
+    data: Letters, sample: Letters, weight: float, by_fields: Singles, by_couplings: Singles
 ) -> None:
-    length, q = len(data), couplings.shape[1]
+    """Fill in the sample's counts of letters and of pairs, less the data's, times `weight`."""
+    length, q = by_fields.shape
+    counts = np.zeros((q + 1, q + 1), np.int32)
+    by_fields[:] = 0
     for i in range(length):
+        for row in range(data.shape[1]):
+            if data[i, row] < q:
+                by_fields[i, sample[i, row]] += weight
+                by_fields[i, data[i, row]] -= weight
         for j in range(i + 1, length):
-            pair = pair_index(i, j, length)
-            block = couplings[pair].reshape(q * q)
-            decay, gain = np.float32(1 - rates[pair] * penalty), np.float32(rates[pair] * weight)
-            for d in range(q * q):
-                block[d] *= decay
+            counts[:] = 0
             for row in range(data.shape[1]):
-                if data[i, row] < q and data[j, row] < q:
-                    block[data[i, row] * q + data[j, row]] += gain
-                    block[sample[i, row] * q + sample[j, row]] -= gain
+                counts[np.uint8(sample[i, row]), np.uint8(sample[j, row])] += 1
+                counts[np.uint8(data[i, row]), np.uint8(data[j, row])] -= 1
+            block = by_couplings[pair_index(i, j, length)]
+            for a in range(q):
+                for b in range(q):
+                    block[a, b] = np.float32(weight) * np.float32(counts[a, b])
+
+
+@numba.njit(nogil=True, cache=True, fastmath=True)
+def _step(
+    x: Singles, velocity: Singles, gradient: Singles, rates: Singles, momentum: float
+) -> None:
+    for k in range(len(x)):
+        velocity[k] = np.float32(momentum) * velocity[k] - rates[k] * gradient[k]
+        x[k] += velocity[k]
