@@ -9,8 +9,9 @@ import scipy.linalg
 from gaugewise.analytic.posterior import GaussianProcess
 from gaugewise.analytic.solvers.conjugate_gradients import conjugate_gradients
 from gaugewise.core.arrays import Floats
+from gaugewise.core.design import DenseDesign
 from gaugewise.core.errors import InputError
-from gaugewise.core.expansion import BLOCK, Expansion
+from gaugewise.core.expansion import Expansion
 from gaugewise.core.kernels import Kernel
 from gaugewise.core.kronecker import Kronecker
 from gaugewise.core.measurements import Measurements
@@ -19,7 +20,6 @@ from gaugewise.core.regularizers import Regularizer
 from gaugewise.core.regularizers.linear_gauge import site_one_hot, weight_count
 from gaugewise.core.rows import Rows
 from gaugewise.core.space import Sequences
-from gaugewise.core.threads import slices
 
 _DIRECT_LIMIT = 5000
 
@@ -33,13 +33,11 @@ def penalised_weights(data: Measurements, regularizer: Regularizer, beta: float)
     if _DIRECT_LIMIT < regularizer.size == weight_count(data.space):
         weights = _matrix_free(data, regularizer, beta, counts, sums)
     else:
-        normal, right = beta * regularizer.dense(), np.zeros(regularizer.size)
         expansion = Expansion.one_hot(data.space, regularizer.features.words)
-        rows = Rows.sequences(data.space, data.distinct)
-        for part in slices(len(rows), BLOCK // regularizer.size):
-            design = expansion.loadings(rows[part])
-            normal += design.T @ (counts[part, None] * design)
-            right += sums[part] @ design
+        rows, normal = Rows.sequences(data.space, data.distinct), beta * regularizer.dense()
+        design = DenseDesign(expansion.loadings, rows, regularizer.size)
+        normal += design.normal_matrix(counts)
+        right = design.transposed_times(sums)
         weights = scipy.linalg.solve(normal, right, assume_a="pos")
     return pd.Series(weights, regularizer.features.labels, name="weight").rename_axis("feature")
 

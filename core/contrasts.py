@@ -10,8 +10,9 @@ import numpy as np
 
 from gaugewise.core.arrays import Floats
 from gaugewise.core.errors import InputError
-from gaugewise.core.gauges import Gauge, Pi
+from gaugewise.core.gauges import Gauge
 from gaugewise.core.library import Library
+from gaugewise.core.pi import Pi
 from gaugewise.core.rows import Region, Rows
 
 type Mutation = str | tuple[str, int | str, str]

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -14,16 +13,12 @@ from gaugewise.core.arrays import Codes, Floats, Mask
 from gaugewise.core.errors import InputError
 from gaugewise.core.kronecker import Kronecker
 from gaugewise.core.library import Library
+from gaugewise.core.pi import Pi, plain_pi, resolve_pi, unreadable_pi
 from gaugewise.core.space import SEPARATOR, Space, has_conditions, without_condition
-
-type SitePi = Mapping[str, float] | Sequence[float] | Floats
-type Pi = str | SitePi | Sequence[SitePi]
-"""`uniform`, `library`, `wild-type`, or probabilities by letter, for all sites or for each."""
 
 LAMBDA_PI_GAUGES = ("zero-sum", "wild-type", "hierarchical", "lambda-pi", "trivial")
 BASES = ("background-averaged", "fourier", "walsh-hadamard")
 GAUGE_NAMES = LAMBDA_PI_GAUGES + BASES
-NAMED_PI = ("uniform", "library", "wild-type")
 
 
 @dataclass(frozen=True)
@@ -41,11 +36,11 @@ class Gauge:
         if not self.lam >= 0:
             raise InputError(f"lambda must lie between 0 and infinity, not at {self.lam}.")
         try:
-            object.__setattr__(self, "pi", _plain(self.pi))
+            object.__setattr__(self, "pi", plain_pi(self.pi))
         except InputError:
             raise
         except (TypeError, ValueError):
-            raise _unreadable_pi(self.pi) from None
+            raise unreadable_pi(self.pi) from None
 
     @classmethod
     def zero_sum(cls) -> Gauge:
@@ -126,7 +121,7 @@ class Gauge:
         reference = self._reference_codes(library)
         if self.name == "walsh-hadamard" and library.averaged.sum(axis=1).max() > 2:
             raise InputError("Walsh-Hadamard coefficients need two letters a site; use fourier.")
-        return SiteGauge(self, library, _resolve_pi(self.pi, library, reference), reference)
+        return SiteGauge(self, library, resolve_pi(self.pi, library, reference), reference)
 
     def _reference_codes(self, library: Library) -> Codes | None:
         if self.name not in BASES and self.pi != "wild-type":
@@ -270,67 +265,3 @@ class SiteGauge:
         if pi in ("uniform", "library") and (self.library.listed > self.library.averaged).any():
             parts.append("leaving out stops and gaps")
         return ", ".join(parts)
-
-
-def _plain(pi: Any) -> Any:
-    """pi as text, lists and dictionaries, which compare by value and can be saved."""
-    if isinstance(pi, str):
-        return pi if pi in NAMED_PI else _parse_pi(pi)
-    if hasattr(pi, "items"):
-        return {str(letter): float(value) for letter, value in pi.items()}
-    return [_plain(item) for item in pi] if np.iterable(pi) else float(pi)
-
-
-def _parse_pi(text: str) -> Any:
-    """`0.1,0.2,0.3,0.4` or `A=0.3,C=0.7`, with semicolons between sites that differ."""
-    sites: list[Any] = []
-    try:
-        for site in text.split(";"):
-            cells = [cell.strip().rpartition("=") for cell in site.split(",")]
-            values = [float(value) for _, _, value in cells]
-            letters = [letter.strip() for letter, _, _ in cells]
-            sites.append(dict(zip(letters, values, strict=True)) if "=" in site else values)
-    except ValueError:
-        raise _unreadable_pi(text) from None
-    return sites[0] if len(sites) == 1 else sites
-
-
-def _unreadable_pi(pi: object) -> InputError:
-    return InputError(
-        f"Cannot read pi {pi!r}. Give {', '.join(NAMED_PI)}, or probabilities such as "
-        "A=0.3,C=0.2,G=0.2,T=0.3."
-    )
-
-
-def _resolve_pi(pi: Any, library: Library, reference: Codes | None) -> Floats:
-    space = library.space
-    if pi == "uniform":
-        return library.uniform
-    if pi == "library":
-        return library.frequencies
-    if pi == "wild-type":
-        assert reference is not None
-        return np.eye(space.width)[reference]
-    if isinstance(pi, float):
-        raise InputError(f"pi needs one probability for each letter, not the number {pi}.")
-    shared = isinstance(pi, dict) or all(isinstance(item, float) for item in pi)
-    sites = [pi] * space.length if shared else pi
-    if len(sites) != space.length:
-        raise InputError(f"pi is given for {len(sites)} sites, but there are {space.length}.")
-    resolved = np.zeros(space.mask.shape)
-    for site, given in enumerate(sites):
-        where = f"pi at position {space.positions[site]}"
-        if isinstance(given, dict):
-            resolved[site, [space.code(site, letter) for letter in given]] = list(given.values())
-        elif not (isinstance(given, list) and all(isinstance(item, float) for item in given)):
-            raise _unreadable_pi(given)
-        elif len(given) == space.sizes[site]:
-            resolved[site, : len(given)] = given
-        else:
-            raise InputError(
-                f"{where} has {len(given)} numbers for the {space.sizes[site]} letters "
-                f"{space.separator.join(space.alphabets[site])}."
-            )
-        if not (resolved[site].min() >= 0 and abs(resolved[site].sum() - 1) < 1e-3):
-            raise InputError(f"{where} must be non-negative and sum to 1, but is {given}.")
-    return resolved / resolved.sum(axis=1, keepdims=True)

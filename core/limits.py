@@ -2,6 +2,9 @@
 
 import math
 import os
+from contextlib import suppress
+from functools import cache
+from pathlib import Path, PurePosixPath
 
 import psutil
 
@@ -9,6 +12,8 @@ from gaugewise.core.errors import InputError, LimitError
 
 BUDGET_VARIABLE = "GAUGEWISE_MEMORY_GB"
 GB = 10**9
+_LIMIT_FILES = {"": "memory.max", "memory": "memory.limit_in_bytes"}
+"""For versions 2 and 1 of control groups."""
 
 
 def memory_budget() -> int:
@@ -21,12 +26,29 @@ def memory_budget() -> int:
         if not 0 < gigabytes < math.inf:
             raise InputError(f"{BUDGET_VARIABLE} must be a positive number, not {text!r}.")
         return int(gigabytes * GB)
-    offered = psutil.virtual_memory().total
+    offered = min(psutil.virtual_memory().total, _control_group_limit())
     if hasattr(psutil, "RLIMIT_AS"):
         cap = psutil.Process().rlimit(psutil.RLIMIT_AS)[0]
         if cap != psutil.RLIM_INFINITY:
             offered = min(offered, cap)
-    return offered // 2
+    return int(offered) // 2
+
+
+@cache
+def _control_group_limit(
+    membership: Path = Path("/proc/self/cgroup"), root: Path = Path("/sys/fs/cgroup")
+) -> float:
+    """The memory that Linux allows a container or a cluster job, which psutil does not report."""
+    limits = [math.inf]
+    for line in membership.read_text().splitlines() if membership.is_file() else ():
+        _, controllers, path = line.split(":", 2)
+        if controllers in _LIMIT_FILES:
+            group = PurePosixPath(path.lstrip("/"))
+            for folder in (group, *group.parents):
+                with suppress(OSError, ValueError):  # The file is absent, or says "max".
+                    file = root / controllers / folder / _LIMIT_FILES[controllers]
+                    limits.append(int(file.read_text()))
+    return min(limits)
 
 
 def require_memory(n_bytes: int, job: str, advice: str) -> None:

@@ -16,9 +16,10 @@ from gaugewise.core.conditions import with_condition_codes
 from gaugewise.core.contrasts import Background, Mutation, Questions
 from gaugewise.core.errors import InputError
 from gaugewise.core.features import Feature, Features
-from gaugewise.core.gauges import Gauge, Pi, SiteGauge
+from gaugewise.core.gauges import Gauge, SiteGauge
 from gaugewise.core.limits import require_memory
 from gaugewise.core.measurements import Measurements, checked_variances
+from gaugewise.core.pi import Pi
 from gaugewise.core.prior import Prior
 from gaugewise.core.rows import Region, Rows
 from gaugewise.core.scaling import ScaledRows

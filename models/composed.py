@@ -198,8 +198,12 @@ def _hints(
     for name, parameter in free.items():
         # Positive parameters move by their logarithm, so that a long tail throws nothing far.
         is_log, origin = parameter.link == "log", np.asarray(initial[name])
-        moves.append(pt.log(values[name] / given(origin)) if is_log else values[name] - given(origin))
-        shifts = observation.latent_shifts(latent, initial, name) * (origin.ravel() if is_log else 1)
+        moves.append(
+            pt.log(values[name] / given(origin)) if is_log else values[name] - given(origin)
+        )
+        shifts = observation.latent_shifts(latent, initial, name) * (
+            origin.ravel() if is_log else 1
+        )
         pulls.append(information[:, None] * shifts)
     return Hints(
         data.codes,

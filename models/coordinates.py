@@ -12,10 +12,9 @@ from pymc.logprob.transforms import Transform
 
 from gaugewise.core.arrays import Codes, Floats
 from gaugewise.core.basis import Basis
-from gaugewise.core.expansion import BLOCK
+from gaugewise.core.design import DenseDesign
 from gaugewise.core.kronecker import Kronecker
 from gaugewise.core.rows import Rows
-from gaugewise.core.threads import slices
 from gaugewise.models.linear import Tensor, given
 
 DENSE_LIMIT = 1500
@@ -108,25 +107,21 @@ class Geometry:
             start = basis.sd * back(np.bincount(cells, hints.pull, basis.size)) / prior_sd
             return cls(start, 1 / (1 + prior_sd**2 * information))
 
-        is_dense, roots = basis.size <= DENSE_LIMIT, np.sqrt(hints.information)
-        freedoms = np.c_[hints.latent, np.ones(len(roots))] * hints.information[:, None]
-        by_row = np.c_[hints.pull, freedoms, hints.curve_pulls]
-        information = np.zeros((basis.size, basis.size) if is_dense else basis.size)
-        pulls = np.zeros((basis.size, by_row.shape[1]))
         rows = Rows.sequences(basis.kernel.space, hints.codes)
-        for part in slices(len(rows), BLOCK // basis.size):
-            loadings = basis.loadings(rows[part]) * prior_sd
-            pulls += loadings.T @ by_row[part]
-            loadings *= roots[part, None]
-            information += loadings.T @ loadings if is_dense else np.square(loadings).sum(axis=0)
-        if not is_dense:
-            return cls(pulls[:, 0] / prior_sd**2, 1 / (1 + information))
+        design = DenseDesign(lambda some: basis.loadings(some) * prior_sd, rows, basis.size)
+        if basis.size > DENSE_LIMIT:
+            start = design.transposed_times(hints.pull) / prior_sd**2
+            return cls(start, 1 / (1 + design.normal_diagonal(hints.information)))
 
+        information = design.normal_matrix(hints.information)
+        scale_and_shift = np.c_[hints.latent, np.ones(len(rows))]
+        freedoms = scale_and_shift * hints.information[:, None]
+        pulls = design.transposed_times(np.c_[hints.pull, freedoms, hints.curve_pulls])
         start = scipy.linalg.solve(
             information + np.eye(basis.size), pulls[:, 0] + pulls[:, 1], assume_a="pos"
         )
         if hints.standardised:
-            inner = freedoms.T @ np.c_[hints.latent, np.ones(len(roots))]
+            inner = freedoms.T @ scale_and_shift
             information -= pulls[:, 1:3] @ np.linalg.pinv(inner) @ pulls[:, 1:3].T
         eigenvalues, axes = scipy.linalg.eigh(information)
         share = 1 / (1 + np.maximum(eigenvalues, 0))

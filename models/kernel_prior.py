@@ -4,8 +4,8 @@ The gauge-fixed weights are a linear map of z. The rest of w lies along the gaug
 meets the data, so it is left out of the sampler and drawn directly when it is asked for.
 
 The sampler moves in u, which has exactly the prior that z's implies. The map from u to z follows
-the posterior's rough centre and width as the hyperparameters change, so that u is nearly independent
-of them. A coefficient that the data pin down is then centred, and one that they do not is not.
+the posterior's rough centre and width as the hyperparameters change, so that u barely depends on
+them. A coefficient that the data pin down is then centred, and one that they do not is not.
 """
 
 from __future__ import annotations

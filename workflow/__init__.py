@@ -14,6 +14,7 @@ __getattr__, __dir__, __all__ = lazy_exports(
         "analytic.laplace": ["LaplaceFit"],
         "analytic.penalised": ["penalised_function", "penalised_weights"],
         "analytic.posterior": ["GaussianProcess"],
+        "building": ["build_model"],
         "comparison": ["compare"],
         "core.errors": [
             "ConvergenceError",
@@ -41,7 +42,7 @@ __getattr__, __dir__, __all__ = lazy_exports(
         "reporting.demo": ["demo"],
         "reporting.report": ["report"],
         "sampled": ["SampledFit"],
-        "sampling": ["ConvergenceWarning", "build_model", "from_tree", "sample"],
+        "sampling": ["ConvergenceWarning", "from_tree", "sample"],
         "sensitivity": ["sensitivities"],
         "storage": ["load", "provenance", "save"],
         "validation": ["Validation", "validate"],

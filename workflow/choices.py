@@ -26,14 +26,8 @@ def is_auto(kernel: KernelChoice) -> bool:
     return isinstance(kernel, str) and kernel.lower() == "auto"
 
 
-def observation_for(
-    data: Measurements,
-    model: str | Likelihood,
-    curve: str | Curve | None,
-    floor: float | None,
-    ceiling: float | None,
-) -> Observation:
-    """The model that these options name, with the table checked against it."""
+def named_model(model: str | Likelihood, curve: str | Curve | None) -> tuple[str, Curve | None]:
+    """The likelihood's name, and the curve."""
     name = model.lower().replace("_", "-") if isinstance(model, str) else model.name
     if name == GLOBAL_EPISTASIS:
         name, curve = "gaussian", curve or "sigmoid"
@@ -43,6 +37,18 @@ def observation_for(
         if curve not in CURVES:
             raise InputError(f"Unknown curve {curve!r}. Choose from {', '.join(CURVES)}.")
         curve = CURVES[curve]()
+    return name, curve
+
+
+def observation_for(
+    data: Measurements,
+    model: str | Likelihood,
+    curve: str | Curve | None,
+    floor: float | None,
+    ceiling: float | None,
+) -> Observation:
+    """The model that these options name, with the table checked against it."""
+    name, curve = named_model(model, curve)
     likelihood: Likelihood
     if floor is not None or ceiling is not None:
         if name not in ("gaussian", "censored"):

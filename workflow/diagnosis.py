@@ -71,12 +71,9 @@ def diagnose_draws(fit: SampledFit, weights: Floats, labels: list[str]) -> Diagn
     """The same, for weights of shape (weights, chains, draws)."""
     from arviz_stats.base import array_stats
 
-    labels, parts, n_weights = list(labels), [weights], len(weights)
-    for name in fit.description.sampled:
-        values = fit.variable(name)
-        parts.append(np.moveaxis(values.reshape(*fit.shape, -1), 2, 0))
-        labels += [name + (str(list(i)) if i else "") for i in np.ndindex(values.shape[2:])]
-    draws = np.concatenate(parts)
+    parameters, n_weights = fit.parameter_draws, len(weights)
+    labels = [*labels, *parameters]
+    draws = np.concatenate([weights, np.reshape(list(parameters.values()), (-1, *fit.shape))])
     # A weight that the gauge sets to zero varies by rounding at most. A stuck chain does not move.
     moves = np.ptp(draws, axis=(1, 2)) > 1e-10 * np.abs(draws).max(axis=(1, 2))
     is_weight = (np.arange(len(draws)) < n_weights)[moves]

@@ -296,6 +296,16 @@ class SampledFit(Posterior):
         """One of the model's variables, with axes (chains, draws, ...)."""
         return np.asarray(self.samples["posterior"][name])
 
+    @property
+    def parameter_draws(self) -> dict[str, Floats]:
+        """(chains, draws) of each entry of the sampled parameters, by names such as `z[0, 2]`."""
+        arrays = {name: self.variable(name) for name in self.description.sampled}
+        return {
+            name + (str(list(index)) if index else ""): values[(..., *index)]
+            for name, values in arrays.items()
+            for index in np.ndindex(values.shape[2:])
+        }
+
     def _flat(self, name: str) -> Floats:
         values = self.variable(name)
         return values.reshape(-1, *values.shape[2:])

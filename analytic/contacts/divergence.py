@@ -43,7 +43,9 @@ def contrastive_divergence(
         mean, steps = mean + change / 2, 2 * steps
         moved, size = (np.linalg.norm(loss.split(x)[1]) for x in (change, mean))
         if (disagreement := moved / (size or 1)) < TOLERANCE:
-            return loss.parameters(mean)
+            fields, couplings = loss.parameters(mean)
+            # Only the penalty sees a block's mean, so it is slow to settle at its optimum, 0.
+            return fields, couplings - couplings.mean(axis=(1, 2), keepdims=True)
     raise ConvergenceError(
         f"Contrastive divergence did not settle: the halves of a run of {steps:,} steps differ by "
         f"{disagreement:.0%}. Use pseudo-likelihood."

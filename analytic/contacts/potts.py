@@ -10,13 +10,13 @@ from gaugewise.analytic.contacts.divergence import contrastive_divergence
 from gaugewise.analytic.contacts.onehot import Singles, pair_counts
 from gaugewise.analytic.contacts.pseudolikelihood import maximise_pseudolikelihood
 from gaugewise.core.arrays import Floats
+from gaugewise.core.contacts import METHODS, check_method
 from gaugewise.core.contacts.alignment import Alignment
 from gaugewise.core.errors import InputError
 from gaugewise.core.gauges import Gauge
 from gaugewise.core.limits import require_memory
 from gaugewise.core.threads import slices
 
-METHODS = ("pseudo-likelihood", "contrastive-divergence")
 PENALTY_PER_SITE = 0.2
 
 
@@ -65,8 +65,7 @@ def fit_potts(
     alignment: Alignment, method: str = METHODS[0], penalty: float | None = None, seed: int = 0
 ) -> Potts:
     """Fit couplings under a penalty of precision `penalty`, by default 0.2 (length - 1)."""
-    if method not in METHODS:
-        raise InputError(f"Unknown method {method!r}. Choose from {', '.join(METHODS)}.")
+    check_method(method)
     if penalty is None:
         penalty = PENALTY_PER_SITE * (alignment.length - 1)
     if not 0 < penalty < np.inf:

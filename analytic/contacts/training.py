@@ -21,9 +21,10 @@ from gaugewise.analytic.contacts.laplace import log_bayes_factors
 from gaugewise.analytic.contacts.learning import Labelled, learn_mixture
 from gaugewise.analytic.contacts.metrics import MIN_SEPARATION, calibration_error, top_precision
 from gaugewise.analytic.contacts.parameters import Parameters
-from gaugewise.analytic.contacts.potts import METHODS, fit_potts
+from gaugewise.analytic.contacts.potts import fit_potts
 from gaugewise.analytic.contacts.stack import Evidence, Inputs
 from gaugewise.core.arrays import Floats, Ints, Mask
+from gaugewise.core.contacts import METHODS
 from gaugewise.core.contacts.alignment import Alignment
 from gaugewise.core.contacts.mixture import Mixture, PairStatistics
 from gaugewise.core.contacts.structures import CONTACT_DISTANCE

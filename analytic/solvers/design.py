@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import weakref
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import scipy.sparse
@@ -11,6 +11,7 @@ import scipy.sparse
 from gaugewise.analytic.solvers.base import BLOCK
 from gaugewise.core.arrays import Codes, Floats
 from gaugewise.core.basis import Basis
+from gaugewise.core.design import DenseDesign
 from gaugewise.core.expansion import Expansion
 from gaugewise.core.gauges import Gauge
 from gaugewise.core.kernels import InteractionKernel
@@ -22,32 +23,6 @@ from gaugewise.core.threads import slices
 _SPARSE = 0.02
 _indicators: dict[int, tuple[Codes, scipy.sparse.csr_array]] = {}
 """By the id of the training codes: learning builds many solvers for the same ones."""
-
-
-class DenseDesign:
-    """Built in blocks of rows, and kept if one block holds it all."""
-
-    def __init__(self, loadings: Callable[[Rows], Floats], rows: Rows, size: int) -> None:
-        self._loadings, self._rows = loadings, rows
-        self._parts = slices(len(rows), BLOCK // size)
-        self._kept = loadings(rows) if len(self._parts) == 1 else None
-
-    def _blocks(self) -> Iterator[tuple[slice, Floats]]:
-        for part in self._parts:
-            yield part, self._loadings(self._rows[part]) if self._kept is None else self._kept
-
-    def normal_matrix(self, weights: Floats) -> Floats:
-        scaled = (block * np.sqrt(weights[part, None]) for part, block in self._blocks())
-        return sum((block.T @ block for block in scaled), np.zeros(()))
-
-    def times(self, z: Floats) -> Floats:
-        return np.concatenate([block @ z for _, block in self._blocks()])
-
-    def transposed_times(self, values: Floats) -> Floats:
-        return sum((block.T @ values[part] for part, block in self._blocks()), np.zeros(()))
-
-    def variances(self, covariance: Floats) -> Floats:
-        return np.concatenate([np.einsum("ij,ij->i", b @ covariance, b) for _, b in self._blocks()])
 
 
 class SparseDesign:

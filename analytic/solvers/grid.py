@@ -89,13 +89,15 @@ class WarmStarts:
     """Solutions kept between the steps of learning, in terms that outlive a change of basis."""
 
     functions: dict[int, list[Floats]] = field(default_factory=dict)
+    is_patient: bool = False
+    """If not, a slow solve fails early, which turns learning back from too small a noise."""
 
 
 class GridSolver(WhitenedSolver):
     name = "grid"
     accuracy = (
         f"means within 0.001 posterior sd; sds exact for up to {EXACT_ROWS} rows, and for more "
-        f"from {VARIANCE_DRAWS} draws, with a Monte Carlo error of 3% at most"
+        f"from {VARIANCE_DRAWS} draws, with a Monte Carlo error of 3.1% at most"
     )
 
     def __init__(
@@ -278,9 +280,8 @@ class GridSolver(WhitenedSolver):
         if self._warm is not None and key in self._warm.functions:
             kept = zip(self.bases, self._warm.functions[key], strict=True)
             z = np.concatenate([self._rotation(basis)(values) for basis, values in kept])
-            # Failing early turns learning back from a noise too small to solve for in good time.
-            steps = _WARM_STEPS
-            if self._exact.diagonal.max() > _SAFE_CONDITION:
+            steps = None if self._warm.is_patient else _WARM_STEPS
+            if steps and self._exact.diagonal.max() > _SAFE_CONDITION:
                 raise ConvergenceError("The noise variance is too small beside the kernel's.")
         z = self._refine(right, z, self._loose_tolerance, steps)
         if self._warm is not None:

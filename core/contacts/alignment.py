@@ -138,6 +138,13 @@ class Alignment:
         matrix[i, j] = matrix[j, i] = values
         return matrix
 
+    @property
+    def description(self) -> str:
+        return (
+            f"{self.n_sequences:,} sequences of length {self.length}, effective depth "
+            f"{self.effective_depth:,.1f}"
+        )
+
     def __repr__(self) -> str:
         return f"Alignment({self.n_sequences:,} sequences, length {self.length})"
 

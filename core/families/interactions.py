@@ -13,7 +13,8 @@ from gaugewise.core.arrays import Floats
 from gaugewise.core.errors import InputError
 from gaugewise.core.families.base import Family, Parameter, Values, variance_parameter
 from gaugewise.core.kernels import GradedKernel, Kernel, SubsetKernel
-from gaugewise.core.kernels.interactions import identity_contrasts, neighbour_sets
+from gaugewise.core.kernels.interactions import identity_contrasts
+from gaugewise.core.kernels.subsets import neighbour_sets
 from gaugewise.core.library import Library
 from gaugewise.core.space import Position
 

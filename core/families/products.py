@@ -13,10 +13,11 @@ from gaugewise.core.arrays import Floats
 from gaugewise.core.errors import InputError
 from gaugewise.core.families.base import Family, Parameter, Values, variance_parameter
 from gaugewise.core.families.letters import letter_properties
-from gaugewise.core.gauges import Gauge, Pi
+from gaugewise.core.gauges import Gauge
 from gaugewise.core.kernels import Kernel, ProductKernel
 from gaugewise.core.kernels.product import unit_diagonal
 from gaugewise.core.library import Library
+from gaugewise.core.pi import Pi
 
 _ROWS_FOR_FREEDOM = 150
 

@@ -1,13 +1,10 @@
 """Prior covariances of a function on sequence space, as immutable values."""
 
 from gaugewise.core.kernels.base import Kernel, SumKernel, Term
-from gaugewise.core.kernels.interactions import (
-    GradedKernel,
-    InteractionKernel,
-    SubsetKernel,
-    krawtchouk,
-)
+from gaugewise.core.kernels.graded import GradedKernel, krawtchouk
+from gaugewise.core.kernels.interactions import InteractionKernel
 from gaugewise.core.kernels.product import ProductKernel
+from gaugewise.core.kernels.subsets import SubsetKernel
 
 __all__ = [
     "GradedKernel",

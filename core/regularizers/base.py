@@ -16,9 +16,10 @@ from numpy.typing import ArrayLike
 from gaugewise.core.arrays import Codes, Floats
 from gaugewise.core.errors import InputError
 from gaugewise.core.features import Feature, Features
-from gaugewise.core.gauges import Gauge, Pi, SiteGauge
+from gaugewise.core.gauges import Gauge, SiteGauge
 from gaugewise.core.kernels import Kernel, loops
 from gaugewise.core.limits import count_text, require_memory
+from gaugewise.core.pi import Pi
 from gaugewise.core.regularizers.linear_gauge import (
     LinearGauge,
     one_hot_matrix,

@@ -112,6 +112,20 @@ def test_a_task_that_cannot_be_loaded_names_the_cause_and_spares_the_next():
         assert pool.submit(abs, -1).result() == 1
 
 
+def test_a_fit_is_saved_while_a_dask_client_is_the_default(table, tmp_path, cluster):
+    from distributed import Client
+
+    fit = gw.fit(gw.read_measurements(table("t.csv")), "geometric")
+    with Client(cluster):
+        gw.save(fit, tmp_path / "t.nc")
+        assert gw.load(tmp_path / "t.nc").weights().equals(fit.weights())
+
+
+def test_an_unknown_model_is_refused_once_and_not_for_each_file(table, tmp_path):
+    with pytest.raises(gw.InputError, match="Unknown model 'poisson'"):
+        gw.batch.fit([table("t.csv")], tmp_path / "out", model="poisson")
+
+
 def test_only_a_scheduler_needs_dask(table, tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "distributed", None)
     monkeypatch.delitem(sys.modules, "gaugewise.batch.cluster", raising=False)

@@ -4,7 +4,7 @@ from contacts.contact_cases import dense_hessian, random_alignment, unweighted
 from scipy.optimize import minimize
 from scipy.special import log_softmax, softmax
 
-from gaugewise.analytic.contacts import onehot, pseudolikelihood
+from gaugewise.analytic.contacts import divergence, onehot, pseudolikelihood
 from gaugewise.analytic.contacts.laplace import pair_statistics
 from gaugewise.analytic.contacts.potts import METHODS, Potts, fit_potts
 from gaugewise.analytic.contacts.pseudolikelihood import PseudoLikelihood
@@ -114,6 +114,32 @@ def test_scores_find_planted_contacts(method, alphabet):
     potts, contacts = fit_potts(alignment, method), structure.distances < 8
     for scores in (potts.apc, potts.entropy_corrected):
         assert contacts[np.argsort(-scores)[:30]].mean() > 0.9 > 3 * contacts.mean()
+
+
+def test_contrastive_divergence_is_near_the_optimum_of_the_enumerated_likelihood():
+    space, rng, n = Space.of("ABC", 4), np.random.default_rng(0), 4000
+    fields, w = rng.normal(0, 0.5, (4, 3)), rng.normal(0, 0.5, (6, 3, 3))
+    alignment = unweighted(sample_potts(space, fields, w, n))
+    codes, pairs = enumerated(space)
+    design = np.c_[np.eye(3)[codes].reshape(81, -1), pairs]
+    seen = np.bincount(alignment.codes @ [27, 9, 3, 1], minlength=81)
+    centre = np.r_[alignment.independent_fields.ravel(), np.zeros(54)]
+    precision, x = np.r_[np.full(12, 10.0), np.full(54, 2.0)], centre.copy()
+    for _ in range(30):
+        p = softmax(design @ x)
+        hessian = n * np.cov(design.T, aweights=p, bias=True) + np.diag(precision)
+        x += np.linalg.solve(hessian, (seen - n * p) @ design - precision * (x - centre))
+    centring = np.kron(np.eye(6), np.kron(*[np.eye(3) - 1 / 3] * 2))
+    sds = np.sqrt(np.diagonal(centring @ np.linalg.inv(hessian)[12:, 12:] @ centring))
+    found = fit_potts(alignment, METHODS[1], penalty=2.0).couplings.ravel()
+    assert np.abs(centring @ (found - x[12:]) / sds).max() < 1
+    assert np.abs(centring @ (0.8 * found - x[12:]) / sds).max() > 3
+
+
+def test_unsettled_contrastive_divergence_is_an_error(monkeypatch):
+    monkeypatch.setattr(divergence, "TOLERANCE", 1e-3)
+    with pytest.raises(ConvergenceError, match="did not settle"):
+        fit_potts(random_alignment("ABC", 4, 200), METHODS[1])
 
 
 def test_contrastive_divergence_keeps_each_blocks_sum_at_zero():

@@ -7,12 +7,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from gaugewise.analytic.contacts.parameters import Parameters
-from gaugewise.analytic.contacts.potts import METHODS
 from gaugewise.batch.jobs import Job
 from gaugewise.batch.running import run
 from gaugewise.contacts.prediction import predict
+from gaugewise.core.contacts import METHODS, check_method
 from gaugewise.core.contacts.readers import read_alignment
-from gaugewise.core.errors import InputError
 from gaugewise.core.files import PathLike, write_csv
 
 if TYPE_CHECKING:
@@ -38,8 +37,7 @@ def contacts(
     The options are those of `gaugewise contacts predict`. A file that fails is a row with the
     status `failed`, not an exception. Work that an earlier call finished is skipped.
     """
-    if method not in METHODS:
-        raise InputError(f"Unknown method {method!r}. Choose from {', '.join(METHODS)}.")
+    check_method(method)
     if parameters is not None:
         Parameters.load(parameters := Path(parameters).absolute())
     options = {
@@ -59,8 +57,5 @@ def _write_table(source: Path, target: Path, **options: Any) -> Sequence[str]:
     prediction = predict(alignment, options["parameters"], options["method"], options["seed"])
     table = prediction.table(None, options["distances"], options["min_separation"])
     write_csv(table.round(7), target)
-    notes = [
-        f"Read {alignment.n_sequences:,} sequences of length {alignment.length}, effective depth "
-        f"{alignment.effective_depth:,.1f}."
-    ]
+    notes = [f"Read {alignment.description}."]
     return notes if alignment.is_protein else [*notes, "RNA has no probability: rank by apc."]

@@ -127,7 +127,7 @@ class _Share:
         if limit and not os.environ.get(BUDGET_VARIABLE):
             budget = min(budget, limit // 2)
         self._undo.enter_context(single_threaded_blas())
-        # Otherwise xarray asks the scheduler for a lock on a file in memory, and the save fails.
+        # `save` sets this too, but one thread would then undo it while another was saving.
         self._undo.enter_context(dask.config.set(scheduler="synchronous"))
         for name, value in share_variables(1, budget / worker.state.nthreads).items():
             if name in os.environ:

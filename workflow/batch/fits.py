@@ -13,7 +13,7 @@ from gaugewise import fitting
 from gaugewise.analytic.solvers import named_solver
 from gaugewise.batch.jobs import Job
 from gaugewise.batch.running import run
-from gaugewise.choices import is_auto
+from gaugewise.choices import is_auto, named_model
 from gaugewise.core.errors import InputError
 from gaugewise.core.families import as_family
 from gaugewise.core.files import PathLike
@@ -57,6 +57,7 @@ def _checked(given: dict[str, Any]) -> dict[str, Any]:
     Options(**{name: options[name] for name in _READING})
     if isinstance(options["kernel"], str) and not is_auto(options["kernel"]):
         as_family(options["kernel"])
+    named_model(options["model"], options["curve"])
     if options["solver"] != "auto":
         named_solver(options["solver"])
     if read_reference(options["wild_type"]):
@@ -70,7 +71,5 @@ def _write_fit(source: Path, target: Path, **options: Any) -> Sequence[str]:
     from gaugewise.storage import save
 
     data = read_measurements(source, **{name: options[name] for name in _READING})
-    if options["keep_conditions"] and "condition" not in data.columns:
-        raise InputError("--all-conditions found no conditions. Name them with --condition-column.")
     save(fitting.fit(data, **{name: options[name] for name in _MODELLING}), target)
     return data.notes

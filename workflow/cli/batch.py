@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from gaugewise.cli import options
-from gaugewise.cli.options import tell
+from gaugewise.cli.options import Given, tell
 from gaugewise.cli.reading import reading_options
 
 if TYPE_CHECKING:
@@ -18,7 +18,6 @@ if TYPE_CHECKING:
 
     from gaugewise.core.executor import Workers
 
-type Given = dict[str, Any]
 
 _scheduler = click.option(
     "--scheduler", metavar="ADDRESS", help="Use the Dask cluster at, say, tcp://host:8786."

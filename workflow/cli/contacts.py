@@ -6,6 +6,8 @@ from typing import Any
 import click
 
 from gaugewise.cli.batch import executor_for, worker_options
+from gaugewise.cli.options import Given, check_image, seed_option
+from gaugewise.core.contacts import METHODS
 from gaugewise.core.errors import InputError
 from gaugewise.core.files import atomic_path, check_output, write_csv
 
@@ -14,16 +16,14 @@ _OUTPUT = click.Path(dir_okay=False, path_type=Path)
 _FOLDER = click.Path(exists=True, file_okay=False, path_type=Path)
 _COUNT = click.IntRange(min=1)
 _POSITIVE = click.FloatRange(min=0, min_open=True)
-_METHODS = ("pseudo-likelihood", "contrastive-divergence")
 _SHALLOW = 100
 
 _method = click.option(
-    "--method", type=click.Choice(_METHODS), default=_METHODS[0], help="How couplings are fitted."
+    "--method", type=click.Choice(METHODS), default=METHODS[0], help="How couplings are fitted."
 )
 _parameters = click.option(
     "--parameters", type=_INPUT, help="A file from `contacts train`, in place of the one shipped."
 )
-_seed = click.option("--seed", type=click.IntRange(min=0), default=0, help="The random seed.")
 
 
 @click.group(context_settings={"show_default": True})
@@ -44,7 +44,7 @@ def contacts() -> None:
 @click.option("--alphabet", type=click.Choice(["protein", "rna"]), help="By default, detected.")
 @_method
 @_parameters
-@_seed
+@seed_option
 def predict(path: Path, out: Path, **options: Any) -> None:
     """Give each pair of the query's residues a probability of contact.
 
@@ -57,8 +57,7 @@ def predict(path: Path, out: Path, **options: Any) -> None:
         raise InputError("--out, --plot and --rr must name different files.")
     for output in outputs:
         check_output(output, path, *filter(None, (options["structure"], options["parameters"])))
-    if plot and plot.suffix.lower() not in (".png", ".pdf", ".svg"):
-        raise InputError(f"Cannot draw {plot}: the name must end in .png, .pdf or .svg.")
+    check_image(plot)
 
     from gaugewise import contacts as api
     from gaugewise.analytic.contacts.metrics import top_precision
@@ -78,10 +77,7 @@ def predict(path: Path, out: Path, **options: Any) -> None:
         with atomic_path(plot) as scratch:
             api.plot_contacts(prediction, structure).savefig(scratch, dpi=150)
 
-    click.echo(
-        f"{alignment.n_sequences:,} sequences of length {alignment.length}, effective depth "
-        f"{alignment.effective_depth:,.1f}. Wrote {len(table):,} pairs to {out}."
-    )
+    click.echo(f"{alignment.description}. Wrote {len(table):,} pairs to {out}.")
     if not alignment.is_protein:
         click.echo("Read as RNA: `probability` is empty, so rank pairs by `apc`.", err=True)
     elif alignment.effective_depth < _SHALLOW:
@@ -113,9 +109,9 @@ def predict(path: Path, out: Path, **options: Any) -> None:
 @click.option("--trees", type=_COUNT, help="Trees in each learner [250].")
 @click.option("--folds", type=click.IntRange(min=2), help="Folds for cross-fitting [4].")
 @_method
-@_seed
+@seed_option
 @worker_options
-def train(folder: Path, out: Path, split: str, placing: dict[str, Any], **settings: Any) -> None:
+def train(folder: Path, out: Path, split: str, placing: Given, **settings: Any) -> None:
     """Learn parameters from families of known structure.
 
     FOLDER holds index.csv (id, and optionally split and group), and for each id an alignment and
@@ -142,8 +138,9 @@ def train(folder: Path, out: Path, split: str, placing: dict[str, Any], **settin
 @click.option("--split", default="test", help="Use the rows of index.csv with this split.")
 @_method
 @_parameters
+@worker_options
 def evaluate(
-    folder: Path, out: Path | None, split: str, method: str, parameters: Path | None
+    folder: Path, out: Path | None, split: str, method: str, parameters: Path | None, placing: Given
 ) -> None:
     """Measure precision and calibration on a FOLDER of families, laid out as for training."""
     if out:
@@ -151,11 +148,12 @@ def evaluate(
 
     from gaugewise import contacts as api
 
-    families = api.read_families(folder, split)
+    families = api.read_families(folder.absolute(), split)
     used = api.Parameters.load(parameters) if parameters else api.shipped_parameters()
     if seen := {family.name for family in families} & set(used.training["families"]):
         click.echo(f"{len(seen)} of these families were trained on, which flatters them.", err=True)
-    evaluation = api.evaluate(families, used, method)
+    with executor_for(placing) as executor:
+        evaluation = api.evaluate(families, used, method, executor)
     if out:
         write_csv(evaluation.precision, out)
     click.echo(evaluation.summary.round(3).to_string(na_rep=""))

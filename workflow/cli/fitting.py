@@ -3,17 +3,14 @@
 from __future__ import annotations
 
 import warnings
-from typing import Any
 
 import click
 
 from gaugewise.cli import options
-from gaugewise.cli.options import FILE, gauge_from, read_data, tell
+from gaugewise.cli.options import FILE, Given, gauge_from, read_data, tell
 from gaugewise.cli.reading import reading_options
 from gaugewise.core.errors import InputError
 from gaugewise.core.files import atomic_path, check_output, write_csv
-
-type Given = dict[str, Any]
 
 VERDICT_STATUS = {"agree": 0, "disagree": 1, "inconclusive": 3}
 fit_output = click.option(
@@ -108,14 +105,13 @@ def validate(
     have not converged.
     """
     import gaugewise as gw
+    from gaugewise.building import model_of, samplable_fit
     from gaugewise.choices import observation_for
     from gaugewise.fitting import checked_data
-    from gaugewise.sampling import model_of, samplable_fit
 
     for path in filter(None, (out, plot)):
         check_output(path, data)
-    if plot and not plot.lower().endswith((".png", ".pdf", ".svg")):
-        raise InputError(f"--plot takes a .png, .pdf or .svg file, not {plot}.")
+    options.check_image(plot)
     gauge, form = gauge_from(gauging), priors.pop("form", "kronecker")
     table = checked_data(read_data(data, reading, all_conditions))
     named = [modelling.pop(key, None) for key in ("curve", "floor", "ceiling")]

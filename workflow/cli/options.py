@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import sys
 from collections.abc import Callable
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -19,6 +20,8 @@ if TYPE_CHECKING:
     from gaugewise.core.measurements import Measurements
 
 type Command = Callable[..., Any]
+type Given = dict[str, Any]
+"""The options of one bundle that the user gave."""
 
 FILE = click.Path(dir_okay=False)
 table_output = click.option("--out", type=FILE, help="The CSV file to write. By default, print it.")
@@ -139,7 +142,7 @@ prior_options = bundle(
 )
 
 
-def gauge_from(gauging: dict[str, Any], wild_type: str | None = None) -> Gauge | None:
+def gauge_from(gauging: Given, wild_type: str | None = None) -> Gauge | None:
     """The gauge that the options name, or None if they leave it to the data."""
     from gaugewise.core.gauges import Gauge
     from gaugewise.core.readers.reference import read_reference
@@ -150,14 +153,17 @@ def gauge_from(gauging: dict[str, Any], wild_type: str | None = None) -> Gauge |
     return Gauge.named(name, gauging.get("lam"), gauging.get("pi"), reference) if name else None
 
 
-def read_data(path: str, reading: dict[str, Any], all_conditions: bool) -> Measurements:
+def read_data(path: str, reading: Given, all_conditions: bool) -> Measurements:
     from gaugewise.core.readers import read_measurements
 
     data = read_measurements(path, **reading, keep_conditions=all_conditions)
-    if all_conditions and "condition" not in data.columns:
-        raise InputError("--all-conditions found no conditions. Name them with --condition-column.")
     tell(*data.notes)
     return data
+
+
+def check_image(path: str | Path | None) -> None:
+    if path and Path(path).suffix.lower() not in (".png", ".pdf", ".svg"):
+        raise InputError(f"Cannot draw {path}: the name must end in .png, .pdf or .svg.")
 
 
 def tell(*sentences: object) -> None:

@@ -9,12 +9,10 @@ import click
 
 from gaugewise.cli import options
 from gaugewise.cli.fitting import VERDICT_STATUS
-from gaugewise.cli.options import FILE, gauge_from, tell
+from gaugewise.cli.options import FILE, Given, gauge_from, tell
 from gaugewise.cli.questions import fit_argument, open_fit
 from gaugewise.core.errors import InputError
 from gaugewise.core.files import atomic_path
-
-type Given = dict[str, Any]
 
 _OF_WEIGHTS = {"gauge", "condition", "positions"}
 _OF_CHAINS = {"gauge", "features"}
@@ -104,8 +102,7 @@ def plot(
     """Draw one figure of a fit, or of its chains."""
     import gaugewise as gw
 
-    if not out.lower().endswith((".png", ".pdf", ".svg")):
-        raise InputError(f"--out takes a .png, .pdf or .svg file, not {out}.")
+    options.check_image(out)
     choices["gauge"] = gauge_from(gauging, wild_type)
     given = {name: value for name, value in choices.items() if value}
     for name in sorted(set(given) - PLOTS[kind]):

@@ -8,7 +8,7 @@ import click
 
 from gaugewise.cli import options
 from gaugewise.cli.batch import executor_for, scheduler_option, worker_options
-from gaugewise.cli.options import FILE, deliver, gauge_from, table_output, tell
+from gaugewise.cli.options import FILE, Given, deliver, gauge_from, table_output, tell
 from gaugewise.cli.reading import reading_options
 from gaugewise.core.errors import InputError
 from gaugewise.core.files import check_output
@@ -18,7 +18,6 @@ if TYPE_CHECKING:
     from gaugewise.core.posterior import Posterior
     from gaugewise.core.readers import SequenceTable
 
-type Given = dict[str, Any]
 
 fit_argument = click.argument("fit_path", metavar="FIT.nc", type=FILE)
 pi_option = click.option("--pi", metavar="P", help="uniform, library, or letter probabilities.")

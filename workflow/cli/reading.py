@@ -1,10 +1,8 @@
 """The options that say how to read a table, shared by every command that takes one."""
 
-import functools
-from collections.abc import Callable
-from typing import Any
-
 import click
+
+from gaugewise.cli.options import Command, bundle
 
 _FLAGS: dict[str, tuple[str, str]] = {
     "alphabet": ("A", "dna, rna, protein, binary, or the letters. Recognised by default."),
@@ -28,19 +26,11 @@ _FLAGS: dict[str, tuple[str, str]] = {
 }
 
 
-def reading_options(command: Callable[..., Any]) -> Callable[..., Any]:
-    """Add the reading flags, and pass those given as `reading`, for `read_measurements`."""
+def _option(flag: str, metavar: str, text: str) -> Command:
+    kind = {"N": click.INT, "": click.BOOL}.get(metavar, click.STRING)
+    return click.option(
+        f"--{flag}", metavar=metavar, type=kind, is_flag=not metavar, default=None, help=text
+    )
 
-    @functools.wraps(command)
-    def collect(*args: Any, **options: Any) -> Any:
-        names = [flag.replace("-", "_") for flag in _FLAGS]
-        reading = {name: value for name in names if (value := options.pop(name)) is not None}
-        return command(*args, reading=reading, **options)
 
-    decorated: Callable[..., Any] = collect
-    for flag, (metavar, text) in reversed(_FLAGS.items()):
-        kind = {"N": click.INT, "": click.BOOL}.get(metavar, click.STRING)
-        decorated = click.option(
-            f"--{flag}", metavar=metavar, type=kind, is_flag=not metavar, default=None, help=text
-        )(decorated)
-    return decorated
+reading_options = bundle("reading", *(_option(flag, *about) for flag, about in _FLAGS.items()))

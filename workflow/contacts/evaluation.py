@@ -9,9 +9,9 @@ import pandas as pd
 
 from gaugewise.analytic.contacts.metrics import MIN_SEPARATION, calibration_error, top_precision
 from gaugewise.analytic.contacts.parameters import Parameters
-from gaugewise.analytic.contacts.potts import METHODS
 from gaugewise.contacts.families import Family, map_families
 from gaugewise.contacts.prediction import predict
+from gaugewise.core.contacts import METHODS
 from gaugewise.core.contacts.structures import CONTACT_DISTANCE
 
 SCORES = ("probability", "posterior", "log_bayes_factor", "prior", "apc", "entropy_corrected")

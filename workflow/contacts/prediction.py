@@ -17,9 +17,10 @@ from gaugewise.analytic.contacts.laplace import coupling_posterior, log_bayes_fa
 from gaugewise.analytic.contacts.metrics import MIN_SEPARATION
 from gaugewise.analytic.contacts.onehot import pair_index
 from gaugewise.analytic.contacts.parameters import Parameters, shipped_parameters
-from gaugewise.analytic.contacts.potts import METHODS, Potts, fit_potts
+from gaugewise.analytic.contacts.potts import Potts, fit_potts
 from gaugewise.analytic.contacts.stack import Evidence
 from gaugewise.core.arrays import Floats
+from gaugewise.core.contacts import METHODS
 from gaugewise.core.contacts.alignment import Alignment
 from gaugewise.core.contacts.readers import read_alignment
 from gaugewise.core.contacts.structures import Structure

@@ -55,7 +55,7 @@ class Watched:
         if diagnosis is None:
             listable = sum(count_by_order(chosen.listed.sum(axis=1), 2)) <= _MOST_LISTED
             diagnosis = diagnose(fit, gauge, 2 if listable else 1)
-        table, parameters = diagnosis.table, _parameters(fit)
+        table, parameters = diagnosis.table, fit.parameter_draws
         reasons: dict[str, str] = {}
         if features is not None:
             reasons = dict.fromkeys([features] if isinstance(features, str) else features, "")
@@ -277,13 +277,3 @@ def sampled(fit: Posterior) -> SampledFit:
     if not isinstance(fit, SampledFit):
         raise InputError("This plot is of MCMC draws, so it needs a fit from `sample`.")
     return fit
-
-
-def _parameters(fit: SampledFit) -> dict[str, Floats]:
-    """The sampled parameters' draws, under the names that `diagnose` gives them."""
-    arrays = {name: np.asarray(fit.samples["posterior"][name]) for name in fit.description.sampled}
-    return {
-        name + (str(list(index)) if index else ""): values[(..., *index)]
-        for name, values in arrays.items()
-        for index in np.ndindex(values.shape[2:])
-    }

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from gaugewise import datasets, plots
 from gaugewise.analytic.posterior import GaussianProcess
+from gaugewise.building import model_of, samplable_fit
 from gaugewise.core.errors import InputError
 from gaugewise.core.files import PathLike, check_output
 from gaugewise.plots.chains import Watched
@@ -16,7 +17,7 @@ from gaugewise.reporting import wording
 from gaugewise.reporting.page import Page, Table
 from gaugewise.reporting.report import describe, not_converged, summarise_chains
 from gaugewise.sampled import SampledFit
-from gaugewise.sampling import ConvergenceWarning, model_of, samplable_fit, sample
+from gaugewise.sampling import ConvergenceWarning, sample
 from gaugewise.validation import Validation, validate
 
 DRAWS = 1000

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import hashlib
 import json
+import sys
+from contextlib import nullcontext
 from importlib import metadata
 from pathlib import Path
 from typing import Any
@@ -41,8 +43,11 @@ def save(fit: Posterior, path: PathLike) -> None:
         "record": json.dumps(record),
     }
     # HDF5 handles a full disk badly, so the file is built in memory and written in one call.
-    content = bytes(tree.to_netcdf(engine="h5netcdf"))
-    with atomic_path(path) as scratch:
+    # While a Dask client is the default, xarray would ask its scheduler for a lock, and fail.
+    dask = sys.modules.get("dask")
+    with dask.config.set(scheduler="synchronous") if dask else nullcontext():
+        content = tree.to_netcdf(engine="h5netcdf")
+    with content, atomic_path(path) as scratch:
         scratch.write_bytes(content)
 
 

@@ -1,0 +1,252 @@
+"""The search for the mode of a non-Gaussian model's latent, and for its parameters.
+
+Near its mode, each row's likelihood is replaced by a normal one. That gives a working table, which
+the closed-form solvers fit. Slopes and curvatures are averaged over the latent's own uncertainty,
+since a saturated row has none at the mode itself and yet rules out half of the line.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from functools import partial
+from typing import cast
+
+import autograd
+import autograd.numpy as anp
+import numpy as np
+
+from gaugewise.analytic.conditioning import Conditioned, MakeSolver
+from gaugewise.analytic.evidence import Objective, ParameterVector, maximise
+from gaugewise.analytic.optimiser import climb
+from gaugewise.analytic.routes import Route
+from gaugewise.analytic.solvers import (
+    GridSolver,
+    Solver,
+    named_solver,
+    pick_solver,
+    structured_costs,
+)
+from gaugewise.analytic.solvers.grid import WarmStarts
+from gaugewise.core.arrays import Floats
+from gaugewise.core.errors import ConvergenceError
+from gaugewise.core.families.base import Values
+from gaugewise.core.hyperparameters import Hyperparameters
+from gaugewise.core.kernels import Kernel
+from gaugewise.core.likelihoods import Observed
+from gaugewise.core.measurements import Measurements
+from gaugewise.core.observation import ModelParameters, Observation
+from gaugewise.core.prior import Prior
+from gaugewise.core.progress import progress
+from gaugewise.core.rows import Rows
+from gaugewise.core.scaling import ScaledRows
+
+_EXACT_NOISE = {"noise_var": 0.0, "y_var_scale": 1.0}
+_ROUNDS = 40
+_GRID_ROUNDS = 15
+SETTLED = 0.05
+"""How little a round must move the latent, in its sds, for learning to stop."""
+_MODE_STEPS = 200
+_MOST_ROWS = 30_000
+"""A few parameters need no more rows than this."""
+
+
+def quadrature(points: int) -> tuple[Floats, Floats]:
+    """Nodes, as a column, and weights for the mean over a standard normal."""
+    nodes, weights = np.polynomial.hermite_e.hermegauss(points)
+    return nodes[:, None], weights / weights.sum()
+
+
+_NODES, _WEIGHTS = quadrature(9)
+
+
+def _working_hyperparameters(
+    parameters: ModelParameters, noise: Mapping[str, float] = _EXACT_NOISE
+) -> Hyperparameters:
+    """The kernel's parameters, for a working table whose variances are as given."""
+    fixed = {n: v for n, v in parameters.fixed.items() if n in (*parameters.of_kernel, "mean")}
+    rough = parameters.data
+    unit = rough.with_values(rough.y, np.full(len(rough), 0.1 * rough.y_scale**2))
+    return Hyperparameters(parameters.family, unit, {**fixed, **noise})
+
+
+def _solver_for(kernel: Kernel, data: Measurements, name: str) -> type[Solver]:
+    """The cheapest solver for many solves, which need only rough variances."""
+    if name != "auto":
+        return named_solver(name)
+    costs = structured_costs(kernel, data.distinct)
+    best = min(costs, key=costs.__getitem__, default=None)
+    if best is not None and 5 * costs[best] < len(data.distinct) ** 3:
+        return best
+    return pick_solver(kernel, data.distinct)
+
+
+class ModeSearch:
+    """The current parameters, and normal approximation to the latent at the distinct sequences."""
+
+    def __init__(
+        self, data: Measurements, observation: Observation, solver: str, parameters: ModelParameters
+    ) -> None:
+        """It starts from a Gaussian fit to the rough latent."""
+        self._data, self._observation, self._solver_name = data, observation, solver
+        self._observed = observation.likelihood.read(data)
+        self._rows = Rows.sequences(data.space, data.distinct)
+        hyper = _working_hyperparameters(parameters, {"y_var_scale": 0})
+        found = self._maximise(hyper, hyper.data, hyper.typical(), 25)
+        self.values = parameters.typical() | {name: found[name] for name in parameters.of_kernel}
+        conditioned = Conditioned(hyper.data, hyper.prior(found), self._solver)
+        self.mean, self.variance = self._fitted(conditioned), conditioned.fitted_variance() + 1e-300
+        self._least_information = 1e-6 / hyper.data.y_scale**2
+        self._last_stage: ModelParameters | None = None
+
+    def learn(self, parameters: ModelParameters) -> tuple[int, float]:
+        """Take turns between the observation's parameters, the kernel's, and the mode.
+
+        Returns the number of rounds, and how far the last one moved the latent.
+        """
+        if self._last_stage is not None:
+            kept = {name: self.values[name] for name in parameters.observed}
+            self.values = parameters.typical() | kept
+        # The rough latent is far too narrow, and a curve fitted to it would stretch to make up.
+        holds_curve, self._last_stage = self._last_stage is None, parameters
+        values, exact = self.values, _working_hyperparameters(parameters)
+        # The noise and the kernel's fine detail trade off. Taking turns between those two would
+        # crawl, so a factor on the noise is learned with the kernel.
+        noises = [name for name in _EXACT_NOISE if name in parameters.observed]
+        joint = bool(noises) and all(n in parameters.free or not values[n] for n in noises)
+        hyper = _working_hyperparameters(parameters, {"noise_var": 0}) if joint else exact
+        rounds, change, warm = 0, np.inf, WarmStarts(is_patient=True)
+        with progress("Finding the mode") as advance:
+            while rounds < 3 or (change > SETTLED and rounds < self._most_rounds):
+                before, rounds = self.mean, rounds + 1
+                values |= self._best_parameters(parameters, holds_curve and rounds < 3)
+                start = {**values, **_EXACT_NOISE}
+                found = self._maximise(hyper, self._working(), start, 25 if rounds == 1 else 8)
+                values |= {name: found[name] for name in parameters.of_kernel}
+                values |= {
+                    name: values[name] * np.clip(found["y_var_scale"], 0.2, 5) for name in noises
+                }
+                self._update_variance(self._find_mode(exact.prior(values | _EXACT_NOISE), warm))
+                change = float(np.sqrt(np.mean((self.mean - before) ** 2 / self.variance)))
+                advance()
+        return rounds, change
+
+    def finish(self, parameters: ModelParameters) -> tuple[Measurements, Prior]:
+        """The working table and its prior, at the mode itself."""
+        self.values |= self._best_parameters(parameters)
+        prior = _working_hyperparameters(parameters).prior(self.values | _EXACT_NOISE)
+        return self._find_mode(prior, None).data, prior
+
+    def residuals(self) -> Floats:
+        """Each row's y, less its prediction."""
+        points, data = self._points(self.mean), self._data
+        predicted = self._observation.predict(
+            points, _WEIGHTS, self.values, self._observed.exposure, data
+        )
+        return data.y - predicted["mean"]
+
+    @property
+    def _most_rounds(self) -> int:
+        return _GRID_ROUNDS if self._solver is GridSolver else _ROUNDS
+
+    def _maximise(
+        self, hyper: Hyperparameters, table: Measurements, start: Values, steps: int
+    ) -> Values:
+        kernel = hyper.prior(start).kernel
+        self._solver = _solver_for(kernel, table, self._solver_name)
+        route = Route.whole(table, kernel, self._solver_name)
+        return maximise(Objective(hyper, route.parts), start, steps, 1 + 1e-4 * len(table)).values
+
+    def _update_variance(self, conditioned: Conditioned) -> None:
+        # A full step can oscillate: a narrow latent sees a flat likelihood, and then a wide one.
+        self.variance = np.sqrt(self.variance * np.maximum(conditioned.fitted_variance(), 1e-300))
+
+    def _working(self) -> Measurements:
+        """The table whose Gaussian likelihood has the true one's slope and curvature."""
+        points, observation, values = self._points(self.mean), self._observation, self.values
+        slopes = autograd.elementwise_grad(observation.log_density)(points, values, self._observed)
+        information = _WEIGHTS @ observation.information(points, values, self._observed)
+        noise = 1 / np.maximum(information, self._least_information)
+        return self._data.with_values(
+            self.mean[self._data.group] + noise * (_WEIGHTS @ slopes), noise
+        )
+
+    def _find_mode(self, prior: Prior, warm: WarmStarts | None) -> Conditioned:
+        """Fisher scoring with a line search, until a step is small beside the latent's sd.
+
+        While learning, with `warm`, a few rough steps serve.
+        """
+        values, solver = self.values, cast(MakeSolver, self._solver)
+        steps, tolerance = (_MODE_STEPS, 0.003) if warm is None else (3, SETTLED)
+        if solver is GridSolver:
+            solver = partial(GridSolver, warm=warm)
+
+        def objective(mean: Floats, dual: Floats) -> float:
+            densities = self._observation.log_density(self._points(mean), values, self._observed)
+            return float((_WEIGHTS @ densities).sum() - 0.5 * dual @ (mean - prior.mean))
+
+        dual: Floats | None = None
+        for _ in range(steps):
+            conditioned = Conditioned(self._working(), prior, solver)
+            step = self._fitted(conditioned) - self.mean
+            if (size := np.sqrt(np.mean(step**2 / self.variance))) < tolerance:
+                return conditioned
+            if dual is None:  # The prior has changed, so there is no earlier point to compare with.
+                self.mean, dual = self.mean + step, conditioned.dual
+                continue
+            lengths = 0.5 ** np.arange(10)
+            current, best, towards = objective(self.mean, dual), 0.0, conditioned.dual - dual
+            for length in lengths:
+                tried = objective(self.mean + length * step, dual + length * towards)
+                if tried > current:
+                    current, best = tried, length
+                elif best:
+                    break
+            best = best or lengths[-1]
+            self.mean, dual = self.mean + best * step, dual + best * towards
+        if warm is None:
+            raise ConvergenceError(
+                f"The approximate mode did not converge: after {steps} steps the latent still "
+                f"moved by {size:.2g} sd. Sample this model instead, or use a simpler kernel."
+            )
+        return conditioned
+
+    def _best_parameters(self, parameters: ModelParameters, holds_curve: bool = False) -> Values:
+        """The curve's and the likelihood's, by their expected log density under the latent."""
+        if self._observation.standardises:
+            scale = self.mean.std() or 1.0
+            self.mean, self.variance = (
+                (self.mean - self.mean.mean()) / scale,
+                self.variance / scale**2,
+            )
+        values, likelihood = self.values, self._observation.likelihood
+        names = likelihood.parameters(self._data) if holds_curve else parameters.observed
+        free = {name: p for name, p in parameters.free.items() if name in names}
+        if not free:
+            return {}
+        some = slice(None, None, -(-len(self._data) // _MOST_ROWS))
+        points, layout = self._points(self.mean)[:, some], ParameterVector(free)
+        observed = Observed(self._observed.outcome[some], self._observed.exposure[some])
+
+        def expected(vector: Floats) -> Floats:
+            trial = {**values, **layout.values(vector, anp)}
+            return anp.sum(
+                anp.dot(_WEIGHTS, self._observation.log_density(points, trial, observed))
+            )
+
+        def objective(vector: Floats) -> tuple[float, Floats]:
+            value, gradient = autograd.value_and_grad(expected)(vector)
+            log_prior, pull = layout.log_prior(vector)
+            return value + log_prior, gradient + pull
+
+        gain, steps = -np.inf, layout.step_sizes(points.shape[1])
+        for point in climb(objective, layout.vector(values), steps, layout.reach):
+            if point.evaluations > 30 or (point.evaluations > 6 and point.gain - gain < 0.02):
+                break
+            gain = point.gain
+        return layout.values(point.x, np)
+
+    def _points(self, mean: Floats) -> Floats:
+        return (mean + _NODES * np.sqrt(self.variance))[:, self._data.group]
+
+    def _fitted(self, conditioned: Conditioned) -> Floats:
+        return conditioned.mean(ScaledRows.of(self._rows, conditioned.prior))[0]
