@@ -72,13 +72,12 @@ class Conditioned:
         """For each distinct sequence, the prior's precision times the fitted deviation."""
         return self._solution.dual[:, 0]
 
-    def fitted_variance(self, draws: int = 16) -> Floats:
+    def fitted_variance(self) -> Floats:
         """The posterior variance at each distinct sequence: exact if that is cheap, else rough."""
         if (precision := self.solver.precision_diagonal()) is not None:
             precision = precision - self.mean_var * self._solution.dual[:, 1] ** 2
             return np.maximum(self._noise * (1 - self._noise * precision), 0)
-        sample = self.solver.centred_draws(self.solver.training, draws, np.random.default_rng(0))
-        return np.square(sample).mean(axis=1)
+        return self.solver.rough_variance(self.solver.training)
 
     @property
     def log_evidence(self) -> float | None:

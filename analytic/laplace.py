@@ -11,7 +11,8 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from gaugewise.analytic.learning import require_learnable
-from gaugewise.analytic.mode import SETTLED, ModeSearch, quadrature
+from gaugewise.analytic.mode import ModeSearch, quadrature
+from gaugewise.analytic.partition import MOST_HELD_OUT, shuffled_ranks
 from gaugewise.analytic.posterior import GaussianProcess, Learned
 from gaugewise.core.arrays import Codes, Floats, Mask
 from gaugewise.core.families import Family, VarianceComponents, as_family
@@ -24,8 +25,9 @@ from gaugewise.core.rows import Rows
 from gaugewise.core.scaling import ScaledRows
 
 _ADDITIVE = VarianceComponents(1)
-_CLEAR_BIAS = 0.05
-"""A mean residual, in sds of the residuals, that is worth a second fit."""
+_LEAST_TO_HOLD_OUT = 1000
+_CLEAR_BIAS = 0.17
+"""A mean residual, in sds of the residuals, that adds 3% to the squared error."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -117,52 +119,77 @@ def laplace(
     fix: Mapping[str, ArrayLike] | None = None,
     *,
     solver: str = "auto",
+    seed: int = 0,
 ) -> LaplaceFit:
     """Find the mode, and learn what is not in `fix` in turns with it."""
     family, fix = as_family(kernel), dict(fix or {})
-    options = {"kernel": kernel, "fix": fix, "solver": solver}
-    working, residuals = _approximate(data, family, observation, fix, solver)
-    notes, bias = working.learned.notes, _bias(residuals)
+    stages = _stages(data, family, observation, fix)
+    if stages[-1].free:
+        require_learnable(stages[-1].data)
+    training, held_out = data, None
+    if len(stages) > 1 and len(data.distinct) >= _LEAST_TO_HOLD_OUT:
+        held = shuffled_ranks(data, seed) < min(len(data.distinct) // 5, MOST_HELD_OUT)
+        training, held_out = data.take(~held), data.take(held)
+    search, notes = ModeSearch(training, observation, solver, stages[0]), []
+    ending, residuals = search.learn(stages[0]), search.residuals()
+
     # Variances that follow the measured value, and not the true one, pull the fit to one side.
-    if "y_var_scale" in working.learned.free and bias > max(_CLEAR_BIAS, 4 / len(data) ** 0.5):
-        other, errors = _approximate(data, family, observation, fix | {"y_var_scale": 0}, solver)
-        if _bias(errors) < bias / 2:
-            working = other
-            notes = (
-                *other.learned.notes,
-                f"Reported variances are not used: the mean residual is {residuals.mean():.3g} "
-                f"with them, and {errors.mean():.3g} without.",
+    is_biased = _bias(residuals) > max(_CLEAR_BIAS, 4 / len(training) ** 0.5)
+    if is_biased and "y_var_scale" in stages[0].free:
+        plain = _stages(data, family, observation, fix | {"y_var_scale": 0})
+        other = ModeSearch(training, observation, solver, plain[0])
+        other_ending, errors = other.learn(plain[0]), other.residuals()
+        if _bias(errors) < _bias(residuals) / 2:
+            stages, search, ending = plain, other, other_ending
+            notes.append(
+                f"Reported variances are not used: the mean residual was {residuals.mean():.3g} "
+                f"with them, and {errors.mean():.3g} without."
             )
-    learned = replace(working.learned, notes=notes, options=options)
-    return LaplaceFit(data, observation, replace(working, learned=learned))
+    if observation.curve and len(stages) > 1:
+        is_curve_fixed = bool(observation.curve.parameters(data.y).keys() & fix.keys())
+        search, ending = _free_the_latent(search, stages[-1], held_out, is_curve_fixed)
+    table, prior = search.finish(stages[-1], data)
+    options = {"kernel": kernel, "fix": fix, "solver": solver, "seed": seed}
+    learned = Learned(family.name, search.values, tuple(stages[-1].free), (*notes, ending), options)
+    return LaplaceFit(data, observation, GaussianProcess(table, prior, solver, learned))
 
 
-def _approximate(
-    data: Measurements,
-    family: Family,
-    observation: Observation,
-    fix: Mapping[str, ArrayLike],
-    solver: str,
-) -> tuple[GaussianProcess, Floats]:
-    """The process on the working table, and the residuals of y."""
-    rough = replace(observation.rough_latent(data), y_var=None)
-    own = observation.parameters(data)
+def _free_the_latent(
+    search: ModeSearch,
+    parameters: ModelParameters,
+    held_out: Measurements | None,
+    is_curve_fixed: bool,
+) -> tuple[ModeSearch, str]:
+    """Go on from an additive latent to a flexible one, and say how learning ended.
+
+    A curve moves very slowly once the latent can make up for it. So the additive latent's curve
+    competes with a nearly straight one, under which the fit is close to the Gaussian model's.
+    """
+    if held_out is None or is_curve_fixed:
+        return search, search.learn(parameters, held_out)
+    straight = search.straightened()
+    straight_ending = straight.learn(parameters, held_out)
+    ending = search.learn(parameters, held_out, straight.held_out_error)
+    choice = (
+        f"The mean squared error on {len(held_out):,} held-out rows chose the starting curve: "
+        f"{search.held_out_error:.4g} from an additive latent's, and {straight.held_out_error:.4g} "
+        "from a nearly straight one."
+    )
+    if search.held_out_error <= straight.held_out_error:
+        return search, f"{choice} {ending}"
+    return straight, f"{choice} {straight_ending}"
+
+
+def _stages(
+    data: Measurements, family: Family, observation: Observation, fix: Mapping[str, ArrayLike]
+) -> list[ModelParameters]:
+    """A flexible latent could imitate the curve, so an additive one goes first."""
+    rough, own = replace(observation.rough_latent(data), y_var=None), observation.parameters(data)
     parameters = ModelParameters(family, rough, fix, own)
-    if parameters.free:
-        require_learnable(rough)
-    # A flexible latent could imitate the curve, so the curve is first fitted to an additive one.
-    stages, learns_kernel = [parameters], set(parameters.free) & set(parameters.of_kernel)
-    if observation.curve and family != _ADDITIVE and learns_kernel:
+    if observation.curve and family != _ADDITIVE and parameters.free.keys() & parameters.of_kernel:
         kept = {name: value for name, value in fix.items() if name not in parameters.of_kernel}
-        stages.insert(0, ModelParameters(_ADDITIVE, rough, kept, own))
-    search = ModeSearch(data, observation, solver, stages[0])
-    for stage in stages:
-        rounds, change = search.learn(stage)
-    table, prior = search.finish(parameters)
-    ending = f"; the last moved the latent by {change:.2g} sd" if change > SETTLED else ""
-    note = f"Parameters learned in {rounds} rounds{ending}."
-    learned = Learned(family.name, search.values, tuple(parameters.free), (note,))
-    return GaussianProcess(table, prior, solver, learned), search.residuals()
+        return [ModelParameters(_ADDITIVE, rough, kept, own), parameters]
+    return [parameters]
 
 
 def _bias(residuals: Floats) -> float:

@@ -226,6 +226,11 @@ def _advantage(errors: Floats, others: Floats) -> float:
     return float(gains.mean() / gains.std(ddof=1) * np.sqrt(len(gains)))
 
 
+def is_clearly_worse(errors: Floats, others: Floats) -> bool:
+    """Whether held-out errors exceed others by a standard error, and by enough to matter."""
+    return _advantage(errors, others) < -1 and bool(errors.mean() > 1.03 * others.mean())
+
+
 def _split(base: _Candidate, pair: Hyperparameters) -> Values:
     """One kernel as the start of two: a rougher and a smoother copy, of half the variance each."""
     start = {**pair.typical(), **{n: v for n, v in base.values.items() if n in _COMMON}}

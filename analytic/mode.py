@@ -8,6 +8,8 @@ since a saturated row has none at the mode itself and yet rules out half of the 
 from __future__ import annotations
 
 from collections.abc import Mapping
+from copy import copy
+from dataclasses import dataclass
 from functools import partial
 from typing import cast
 
@@ -17,6 +19,7 @@ import numpy as np
 
 from gaugewise.analytic.conditioning import Conditioned, MakeSolver
 from gaugewise.analytic.evidence import Objective, ParameterVector, maximise
+from gaugewise.analytic.learning import is_clearly_worse
 from gaugewise.analytic.optimiser import climb
 from gaugewise.analytic.routes import Route
 from gaugewise.analytic.solvers import (
@@ -43,7 +46,7 @@ from gaugewise.core.scaling import ScaledRows
 _EXACT_NOISE = {"noise_var": 0.0, "y_var_scale": 1.0}
 _ROUNDS = 40
 _GRID_ROUNDS = 15
-SETTLED = 0.05
+_SETTLED = 0.05
 """How little a round must move the latent, in its sds, for learning to stop."""
 _MODE_STEPS = 200
 _MOST_ROWS = 30_000
@@ -80,6 +83,19 @@ def _solver_for(kernel: Kernel, data: Measurements, name: str) -> type[Solver]:
     return pick_solver(kernel, data.distinct)
 
 
+def _moments(conditioned: Conditioned, rows: Rows) -> tuple[Floats, Floats]:
+    mean = conditioned.mean(ScaledRows.of(rows, conditioned.prior))[0]
+    return mean, np.maximum(conditioned.solver.rough_variance(rows), 1e-300)
+
+
+@dataclass(frozen=True, eq=False)
+class _Round:
+    values: dict[str, Floats]
+    conditioned: Conditioned
+    errors: Floats
+    """Squared, for the held-out rows."""
+
+
 class ModeSearch:
     """The current parameters, and normal approximation to the latent at the distinct sequences."""
 
@@ -87,54 +103,94 @@ class ModeSearch:
         self, data: Measurements, observation: Observation, solver: str, parameters: ModelParameters
     ) -> None:
         """It starts from a Gaussian fit to the rough latent."""
-        self._data, self._observation, self._solver_name = data, observation, solver
-        self._observed = observation.likelihood.read(data)
-        self._rows = Rows.sequences(data.space, data.distinct)
+        self._observation, self._solver_name = observation, solver
+        self._use(data)
         hyper = _working_hyperparameters(parameters, {"y_var_scale": 0})
-        found = self._maximise(hyper, hyper.data, hyper.typical(), 25)
+        rough = data.with_values(observation.rough_latent(data).y, None)
+        found = self._maximise(hyper, rough, hyper.typical(), 25)
         self.values = parameters.typical() | {name: found[name] for name in parameters.of_kernel}
-        conditioned = Conditioned(hyper.data, hyper.prior(found), self._solver)
+        conditioned = Conditioned(rough, hyper.prior(found), self._solver)
         self.mean, self.variance = self._fitted(conditioned), conditioned.fitted_variance() + 1e-300
         self._least_information = 1e-6 / hyper.data.y_scale**2
-        self._last_stage: ModelParameters | None = None
+        self._last: _Round | None = None
+        self._overfits = False
 
-    def learn(self, parameters: ModelParameters) -> tuple[int, float]:
+    @property
+    def held_out_error(self) -> float:
+        assert self._last is not None
+        return float(self._last.errors.mean())
+
+    def straightened(self) -> ModeSearch:
+        """A copy whose curve is nearly straight, and which predicts much the same."""
+        curve = self._observation.curve
+        assert curve is not None
+        other, fitted = copy(self), self._observation.response(self.mean, self.values)
+        rough = self._observation.likelihood.guess(self._observed)
+        values, other.mean = curve.straightened(rough, fitted)
+        other.values = {**self.values, **values}
+        return other
+
+    def learn(
+        self,
+        parameters: ModelParameters,
+        held_out: Measurements | None = None,
+        to_beat: float = np.inf,
+    ) -> str:
         """Take turns between the observation's parameters, the kernel's, and the mode.
 
-        Returns the number of rounds, and how far the last one moved the latent.
+        When the noise is not what the likelihood says, a flexible latent goes on to fit it. So
+        learning goes back to its best round if the error on `held_out` clearly rises, and gives up
+        if that stays above `to_beat`. Returns a sentence on how it ended.
         """
-        if self._last_stage is not None:
+        # The rough latent is far too narrow, and a curve fitted to it would stretch to make up.
+        holds_curve = self._last is None
+        if not holds_curve:
             kept = {name: self.values[name] for name in parameters.observed}
             self.values = parameters.typical() | kept
-        # The rough latent is far too narrow, and a curve fitted to it would stretch to make up.
-        holds_curve, self._last_stage = self._last_stage is None, parameters
-        values, exact = self.values, _working_hyperparameters(parameters)
-        # The noise and the kernel's fine detail trade off. Taking turns between those two would
-        # crawl, so a factor on the noise is learned with the kernel.
-        noises = [name for name in _EXACT_NOISE if name in parameters.observed]
-        joint = bool(noises) and all(n in parameters.free or not values[n] for n in noises)
-        hyper = _working_hyperparameters(parameters, {"noise_var": 0}) if joint else exact
-        rounds, change, warm = 0, np.inf, WarmStarts(is_patient=True)
+            if "y_var_scale" in parameters.free:  # The earlier misfit may have hidden them.
+                revived = 0.2 * kept["noise_var"] / max(self._observed.exposure.mean(), 1e-300)
+                self.values["y_var_scale"] = np.maximum(kept["y_var_scale"], min(revived, 1.0))
+        warm, best, count = WarmStarts(is_patient=True), None, 0
         with progress("Finding the mode") as advance:
-            while rounds < 3 or (change > SETTLED and rounds < self._most_rounds):
-                before, rounds = self.mean, rounds + 1
-                values |= self._best_parameters(parameters, holds_curve and rounds < 3)
-                start = {**values, **_EXACT_NOISE}
-                found = self._maximise(hyper, self._working(), start, 25 if rounds == 1 else 8)
-                values |= {name: found[name] for name in parameters.of_kernel}
-                values |= {
-                    name: values[name] * np.clip(found["y_var_scale"], 0.2, 5) for name in noises
-                }
-                self._update_variance(self._find_mode(exact.prior(values | _EXACT_NOISE), warm))
-                change = float(np.sqrt(np.mean((self.mean - before) ** 2 / self.variance)))
+            while True:
+                before, earlier, count = self.mean, dict(self.values), count + 1
+                self.values |= self._best_parameters(parameters, holds_curve and count < 3)
+                self._learn_kernel(parameters, 25 if count == 1 else 8)
+                if held_out is not None:  # A leap could pass over the noise that predicts best.
+                    for name in parameters.free.keys() & _EXACT_NOISE:
+                        self.values[name] = np.maximum(self.values[name], 0.4 * earlier[name])
+                conditioned = self._improve(self._prior(parameters), warm)
+                errors = np.zeros(0) if held_out is None else self._errors(conditioned, held_out)
+                self._last = _Round(dict(self.values), conditioned, errors)
                 advance()
-        return rounds, change
+                if best is not None and is_clearly_worse(errors, best.errors):
+                    self._last, self.values, self._overfits = best, best.values, True
+                    return (
+                        f"Learning stopped after {count} rounds and went back to its best, since "
+                        f"the held-out error had risen to {errors.mean():.4g}."
+                    )
+                if len(errors) and count > 1 and (not best or errors.sum() < best.errors.sum()):
+                    best = self._last
+                change = float(np.sqrt(np.mean((self.mean - before) ** 2 / self.variance)))
+                is_losing = count >= 4 and best is not None and best.errors.mean() > to_beat
+                if is_losing or (count >= 3 and change <= _SETTLED):
+                    return f"Parameters learned in {count} rounds."
+                if count >= (_GRID_ROUNDS if self._solver is GridSolver else _ROUNDS):
+                    moved = f"the last moved the latent by {change:.2g} sd"
+                    return f"Parameters learned in {count} rounds; {moved}."
 
-    def finish(self, parameters: ModelParameters) -> tuple[Measurements, Prior]:
-        """The working table and its prior, at the mode itself."""
-        self.values |= self._best_parameters(parameters)
-        prior = _working_hyperparameters(parameters).prior(self.values | _EXACT_NOISE)
-        return self._find_mode(prior, None).data, prior
+    def finish(self, parameters: ModelParameters, data: Measurements) -> tuple[Measurements, Prior]:
+        """The working table and its prior at the mode itself, for all the rows."""
+        if data is not self._data:
+            assert self._last is not None
+            self._use(data)
+            self.mean, self.variance = _moments(self._last.conditioned, self._rows)
+            warm = WarmStarts(is_patient=True)
+            for _ in range(2):
+                self._improve(self._prior(parameters), warm)
+        if not self._overfits:
+            self.values |= self._best_parameters(parameters)
+        return self._find_mode(prior := self._prior(parameters), None).data, prior
 
     def residuals(self) -> Floats:
         """Each row's y, less its prediction."""
@@ -144,9 +200,30 @@ class ModeSearch:
         )
         return data.y - predicted["mean"]
 
-    @property
-    def _most_rounds(self) -> int:
-        return _GRID_ROUNDS if self._solver is GridSolver else _ROUNDS
+    def _use(self, data: Measurements) -> None:
+        self._data, self._observed = data, self._observation.likelihood.read(data)
+        self._rows = Rows.sequences(data.space, data.distinct)
+
+    def _prior(self, parameters: ModelParameters) -> Prior:
+        return _working_hyperparameters(parameters).prior(self.values | _EXACT_NOISE)
+
+    def _errors(self, conditioned: Conditioned, held: Measurements) -> Floats:
+        mean, variance = _moments(conditioned, Rows.sequences(held.space, held.codes))
+        points, observation = mean + _NODES * np.sqrt(variance), self._observation
+        exposure = observation.exposure(self._data, np.zeros(len(held)), held.columns)
+        predicted = observation.predict(points, _WEIGHTS, self.values, exposure, self._data)
+        return np.square(held.y - predicted["mean"])
+
+    def _learn_kernel(self, parameters: ModelParameters, steps: int) -> None:
+        # The noise and the kernel's fine detail trade off. Taking turns between those two would
+        # crawl, so a factor on the noise is learned with the kernel.
+        values = self.values
+        noises = [name for name in _EXACT_NOISE if name in parameters.observed]
+        joint = bool(noises) and all(n in parameters.free or not values[n] for n in noises)
+        hyper = _working_hyperparameters(parameters, {"noise_var": 0} if joint else _EXACT_NOISE)
+        found = self._maximise(hyper, self._working(), values | _EXACT_NOISE, steps)
+        values |= {name: found[name] for name in parameters.of_kernel}
+        values |= {name: values[name] * np.clip(found["y_var_scale"], 0.2, 5) for name in noises}
 
     def _maximise(
         self, hyper: Hyperparameters, table: Measurements, start: Values, steps: int
@@ -156,9 +233,11 @@ class ModeSearch:
         route = Route.whole(table, kernel, self._solver_name)
         return maximise(Objective(hyper, route.parts), start, steps, 1 + 1e-4 * len(table)).values
 
-    def _update_variance(self, conditioned: Conditioned) -> None:
+    def _improve(self, prior: Prior, warm: WarmStarts) -> Conditioned:
+        conditioned = self._find_mode(prior, warm)
         # A full step can oscillate: a narrow latent sees a flat likelihood, and then a wide one.
         self.variance = np.sqrt(self.variance * np.maximum(conditioned.fitted_variance(), 1e-300))
+        return conditioned
 
     def _working(self) -> Measurements:
         """The table whose Gaussian likelihood has the true one's slope and curvature."""
@@ -176,7 +255,7 @@ class ModeSearch:
         While learning, with `warm`, a few rough steps serve.
         """
         values, solver = self.values, cast(MakeSolver, self._solver)
-        steps, tolerance = (_MODE_STEPS, 0.003) if warm is None else (3, SETTLED)
+        steps, tolerance = (_MODE_STEPS, 0.01) if warm is None else (3, _SETTLED)
         if solver is GridSolver:
             solver = partial(GridSolver, warm=warm)
 

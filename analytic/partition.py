@@ -9,6 +9,8 @@ from gaugewise.core.arrays import Codes, Ints
 from gaugewise.core.measurements import Measurements
 from gaugewise.core.recognition import consensus
 
+MOST_HELD_OUT = 20_000
+
 
 def shuffled_ranks(data: Measurements, seed: int) -> Ints:
     """A random rank for each row's sequence, which does not depend on the order of the rows."""

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from gaugewise.analytic.evidence import Part
-from gaugewise.analytic.partition import shuffled_ranks, similar_blocks
+from gaugewise.analytic.partition import MOST_HELD_OUT, shuffled_ranks, similar_blocks
 from gaugewise.analytic.posterior import GaussianProcess
 from gaugewise.analytic.solvers import (
     BlockedSolver,
@@ -29,7 +29,6 @@ FINAL_BLOCK = 2000
 TRIAL_BLOCK = 1000
 _TRIAL_BLOCKS = 50
 _TRIAL_FLOPS = 2.5e10
-_MOST_HELD_OUT = 20_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,7 +63,7 @@ class Trial(Route):
     @classmethod
     def of(cls, data: Measurements, kernel: Kernel, seed: int) -> Trial:
         n = len(data.distinct)
-        ranks, count = shuffled_ranks(data, seed), min(n // 5, _MOST_HELD_OUT)
+        ranks, count = shuffled_ranks(data, seed), min(n // 5, MOST_HELD_OUT)
         solver, cost = cheapest(data, kernel, FINAL_BLOCK)
         if solver in (BlockedSolver, DenseSolver):
             blocks = _blocks(data, TRIAL_BLOCK)

@@ -30,6 +30,10 @@ class Curve(ABC):
         """A rough latent for each response."""
 
     @abstractmethod
+    def straightened(self, response: Floats, fitted: Floats) -> tuple[Values, Floats]:
+        """Parameters that bend little over `response`, and the latents that then give `fitted`."""
+
+    @abstractmethod
     def __call__(self, latent: Any, values: Values, xp: Any) -> Any:
         """The response, in the array library `xp`."""
 
@@ -52,6 +56,13 @@ class Sigmoid(Curve):
     def guess(self, response: Floats) -> Floats:
         bottom, height = self._range(response)
         return logit(np.clip((response - bottom) / height, 0.05, 0.95))
+
+    def straightened(self, response: Floats, fitted: Floats) -> tuple[Values, Floats]:
+        low, high = np.quantile(response, [0.002, 0.998])
+        span = high - low or self._range(response)[1]
+        bottom, height = low - span / 2, 2 * span
+        latent = logit(np.clip((fitted - bottom) / height, 0.02, 0.98))
+        return {"bottom": np.array(bottom), "height": np.array(height)}, latent
 
     def __call__(self, latent: Any, values: Values, xp: Any) -> Any:
         return values["bottom"] + values["height"] * (1 + xp.tanh(latent / 2)) / 2
@@ -84,19 +95,18 @@ class Spline(Curve):
     def guess(self, response: Floats) -> Floats:
         return (response - response.mean()) / (response.std() or 1.0)
 
-    def __call__(self, latent: Any, values: Values, xp: Any) -> Any:
-        ramps = self._ramps(latent[..., None], xp) - self._ramps(np.zeros(1), np)
-        return values["level"] + xp.sum(ramps * values["slopes"], axis=-1)
+    def straightened(self, response: Floats, fitted: Floats) -> tuple[Values, Floats]:
+        line = {name: np.asarray(p.typical) for name, p in self.parameters(response).items()}
+        return line, (fitted - line["level"]) / line["slopes"][0]
 
-    def _ramps(self, latent: Any, xp: Any) -> Any:
-        """The integral of each knot's hat function. The two outer hats stay at 1 outside."""
-        step = 2 * self._REACH / (self.knots - 1)
-        x = (latent + self._REACH) / step - np.arange(self.knots)
-        rising, falling = xp.clip(1 + x, 0.0, 1.0), xp.clip(1 - x, 0.0, 1.0)
-        first, last = np.eye(self.knots)[[0, -1]]
-        before = (1 - first) * rising**2 / 2 + first * xp.minimum(x, 0.0)
-        after = (1 - last) * (1 - falling**2) / 2 + last * xp.maximum(x, 0.0)
-        return (before + after) * step
+    def __call__(self, latent: Any, values: Values, xp: Any) -> Any:
+        # The slope is linear between knots, so the curve is a line plus a half parabola from each.
+        knots, step = np.linspace(-self._REACH, self._REACH, self.knots, retstep=True)
+        differences = np.diff(np.eye(self.knots))
+        bends = xp.dot(values["slopes"], -differences @ differences.T / (2 * step))
+        parabolas = xp.maximum(latent[..., None] - knots, 0.0) ** 2 - np.minimum(knots, 0) ** 2
+        line = values["slopes"][..., 0] * latent
+        return values["level"] + line + xp.sum(parabolas * bends, axis=-1)
 
 
 CURVES: dict[str, type[Curve]] = {"sigmoid": Sigmoid, "spline": Spline}

@@ -42,7 +42,7 @@ def kernel_coefficients(
     """
     dim = f"{name}_index"
     pm.modelcontext(None).add_coord(dim, np.arange(basis.size))
-    variable = {"name": f"{name}_scaled", "dims": dim, "shape": basis.size}
+    variable: dict[str, Any] = {"name": f"{name}_scaled", "dims": dim, "shape": basis.size}
     variances, factors = (*arrays, None, None)[:2]
 
     # When the constant is one coefficient, the mean is integrated into it and drawn given it.

@@ -67,10 +67,12 @@ def build_model(
     if observation.is_gaussian:
         working = learning.fit(data, family, fix, solver=solver, seed=seed)
     else:
-        working = laplace(data, family, observation, fix, solver=solver).working
-    values = working.learned.values
-    if "y_var_scale" in values and "y_var_scale" not in working.learned.free:
+        working = laplace(data, family, observation, fix, solver=solver, seed=seed).working
+    values, notes = working.learned.values, []
+    if "y_var_scale" in values.keys() - {*working.learned.free, *fix}:
         fix["y_var_scale"] = values["y_var_scale"]
+        if data.y_var is not None:
+            notes.append("Reported variances are not used, since the quick fit did better without.")
     if not sample_hyperparameters:
         shape = [
             name for name in family.parameters(data.library, 1.0) if not name.endswith(_SCALES)
@@ -82,9 +84,9 @@ def build_model(
     from gaugewise.models.composed import Start, regression
 
     latent, information = working.means(rows), 1 / working.prior.noise(working.data)
-    values = {**values, "mean": working.prior.mean + working.conditioned.shift}
+    values = {**values, "mean": np.array(working.prior.mean + working.conditioned.shift)}
     start = Start(values, latent, information, information * (working.data.y - latent))
-    return regression(
+    built = regression(
         data,
         family,
         observation.likelihood,
@@ -94,6 +96,7 @@ def build_model(
         fix=fix,
         start=start,
     )
+    return _described(built, notes=tuple(notes))
 
 
 def samplable_fit(
@@ -123,8 +126,11 @@ def model_of(fit: GaussianProcess, gauge: Gauge | None, form: str) -> pm.Model:
     from gaugewise.models.gaussian import weight_space
 
     model = weight_space(fit.data, fit.prior, gauge, form)
-    named = replace(description_of(model), kernel_name=fit.learned.family, notes=fit.learned.notes)
-    setattr(model, ATTRIBUTE, named)
+    return _described(model, kernel_name=fit.learned.family, notes=fit.learned.notes)
+
+
+def _described(model: pm.Model, **changes: Any) -> pm.Model:
+    setattr(model, ATTRIBUTE, replace(description_of(model), **changes))
     return model
 
 

@@ -45,7 +45,8 @@ def fit(
     if observation.is_gaussian:
         chosen = kernel if is_auto(kernel) else family_for(data, kernel, observation)
         return learning.fit(data, chosen, fix, solver=solver, seed=seed)
-    return laplace(data, family_for(data, kernel, observation), observation, fix, solver=solver)
+    family = family_for(data, kernel, observation)
+    return laplace(data, family, observation, fix, solver=solver, seed=seed)
 
 
 def checked_data(data: Measurements) -> Measurements:

@@ -41,7 +41,7 @@ def contrastive_divergence(
     while 2 * steps <= MAX_STEPS:
         change = average(steps) - mean
         mean, steps = mean + change / 2, 2 * steps
-        moved, size = (np.linalg.norm(loss.split(x)[1]) for x in (change, mean))
+        moved, size = (float(np.linalg.norm(loss.split(x)[1])) for x in (change, mean))
         if (disagreement := moved / (size or 1)) < TOLERANCE:
             fields, couplings = loss.parameters(mean)
             # Only the penalty sees a block's mean, so it is slow to settle at its optimum, 0.

@@ -74,6 +74,10 @@ class Solver(ABC):
             means[part] = self.kernel.cross(rows[part], self.training) @ solution.dual
         return means
 
+    def rough_variance(self, rows: Rows) -> Floats:
+        """The same variances to within a third or so, where exact ones are dear."""
+        return self.variance(rows)[0]
+
     def centred_draws(self, rows: Rows, count: int, rng: np.random.Generator) -> Floats:
         """(rows, count): joint posterior draws, less their mean."""
         require_joint(len(rows))

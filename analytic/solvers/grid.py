@@ -36,6 +36,7 @@ _DRAW_TOLERANCE = 0.01
 _DRAW_SLACK = 3
 """A draw's variance errs by the square of its residual, but a gradient by the first power."""
 _PROBES = 4
+_ROUGH_DRAWS = 16
 _WARM_STEPS = 500
 _SAFE_CONDITION = 1e10
 
@@ -148,6 +149,10 @@ class GridSolver(WhitenedSolver):
             squares += np.einsum("ij,ij->i", draws, draws)
         squares /= VARIANCE_DRAWS
         return variance + squares, squares * np.sqrt(2 / VARIANCE_DRAWS)
+
+    def rough_variance(self, rows: Rows) -> Floats:
+        draws = np.hstack(list(self._row_draws(rows, _ROUGH_DRAWS, np.random.default_rng(0))))
+        return self.residual_variance(rows) + np.square(draws).mean(axis=1)
 
     def covariance(self, rows: Rows) -> Floats:
         covariance = self.residual_covariance(rows)

@@ -1,5 +1,6 @@
 """Killed runs, interrupts and full disks leave every output whole."""
 
+import io
 import os
 import signal
 import subprocess
@@ -94,13 +95,17 @@ def test_a_full_disk_leaves_the_earlier_fit_whole(table, tmp_path, batch):
 def test_an_interrupt_during_a_save_leaves_the_earlier_fit_whole(table, tmp_path, monkeypatch):
     fits = [gw.fit(gw.read_measurements(table("t.csv", seed)), "geometric") for seed in (0, 1)]
     gw.save(fits[0], target := tmp_path / "t.nc")
-    earlier, write = target.read_bytes(), Path.write_bytes
+    earlier = target.read_bytes()
 
-    def interrupted(path, content):
-        write(path, content[: len(content) // 2])
-        raise KeyboardInterrupt
+    class Interrupted(io.FileIO):
+        def write(self, content):
+            super().write(content[: len(content) // 2])
+            raise KeyboardInterrupt
 
-    monkeypatch.setattr(Path, "write_bytes", interrupted)
+    def opened(path, mode="r", *, usual=Path.open, **options):
+        return Interrupted(path, mode) if mode == "wb" else usual(path, mode, **options)
+
+    monkeypatch.setattr(Path, "open", opened)
     with pytest.raises(KeyboardInterrupt):
         gw.save(fits[1], target)
     assert target.read_bytes() == earlier

@@ -15,6 +15,7 @@ from scipy.special import expit, softmax
 
 import gaugewise as gw
 from gaugewise.models import sampler
+from gaugewise.models.description import description_of
 from gaugewise.validation import mean_z, sd_z
 
 pytestmark = pytest.mark.filterwarnings("ignore::gaugewise.ConvergenceWarning")
@@ -155,6 +156,38 @@ def test_the_approximate_mode_is_close_to_nuts(name):
     # It takes the curve as known, so it understates the sds of the largest effects.
     assert 0.75 < np.median(approximate["sd"] / exact["sd"]) < 1.1
     assert az.loo(sampled.tree).p == pytest.approx(21, abs=6)
+
+
+def test_reported_variances_are_dropped_only_if_they_bias_the_approximate_mode():
+    data, _ = simulate.additive(6, 800, noise=0.0)
+    rng, truth = np.random.default_rng(0), 10 * expit(2 * data.y)
+    y = truth * rng.lognormal(-0.125, 0.5, len(data))
+    honest, biased = (
+        gw.fit(data.with_values(y, 0.28 * level**2), model="global-epistasis")
+        for level in (truth, y)
+    )
+    assert honest.values["y_var_scale"] == pytest.approx(1, abs=0.25)
+    assert "Reported variances are not used" in str(biased)
+    assert abs(np.mean(biased.predict(data)["mean"] - truth)) < 4 * np.std(y - truth) / 800**0.5
+    sampled = description_of(gw.build_model(biased.data, model="global-epistasis"))
+    assert "Reported variances are not used" in sampled.notes[0]
+    assert "y_var_scale" not in sampled.sampled
+    kept = gw.fit(biased.data, fix={"y_var_scale": 1}, model="global-epistasis")
+    assert np.mean(kept.predict(data)["mean"] - truth) < -4 * np.std(y - truth) / 800**0.5
+
+
+@slow
+@pytest.mark.parametrize("saturates", [True, False])
+def test_a_curve_over_a_flexible_latent_beats_the_gaussian_fit_where_there_is_one(saturates):
+    space, rng = gw.Space.of("dna", 6), np.random.default_rng(0)
+    truth, order = simulate.landscape(space, rng, 0.8), rng.permutation(4096)
+    truth = 3 * expit(4 * (truth - truth.mean())) if saturates else truth
+    data = gw.Measurements.from_codes(space, space.all_codes(), rng.normal(truth, 0.1))
+    training, rows = data.take(order[:1500]), gw.Rows.sequences(space, data.codes[order[1500:]])
+    plain = gw.fit(training, "geometric").means(rows)
+    curved = gw.fit(training, "geometric", curve="sigmoid").predict_codes(rows.index)["mean"]
+    before, after = (np.mean((mean - truth[order[1500:]]) ** 2) for mean in (plain, curved))
+    assert after < (0.75 if saturates else 1.1) * before
 
 
 def with_outliers():

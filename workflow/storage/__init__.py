@@ -47,8 +47,9 @@ def save(fit: Posterior, path: PathLike) -> None:
     dask = sys.modules.get("dask")
     with dask.config.set(scheduler="synchronous") if dask else nullcontext():
         content = tree.to_netcdf(engine="h5netcdf")
-    with content, atomic_path(path) as scratch:
-        scratch.write_bytes(content)
+    # Not `write_bytes`: its second view would outlive an error, and crash Python 3.12 at exit.
+    with content, atomic_path(path) as scratch, scratch.open("wb") as file:
+        file.write(content)
 
 
 def load(path: PathLike) -> Posterior:
