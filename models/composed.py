@@ -214,5 +214,27 @@ def _hints(
         rough.y_scale,
         np.hstack(pulls),
         pt.concatenate([move.ravel() for move in moves]) if moves else None,
+        _precision(observation, data, latent, initial, values, parameters.free),
         observation.standardises,
     )
+
+
+def _precision(
+    observation: Observation,
+    data: Measurements,
+    latent: Floats,
+    initial: Values,
+    values: Values,
+    free: Mapping[str, Parameter],
+) -> Tensor:
+    """The rows' information over that at the start, taking the noise as linear in its parts."""
+    observed = observation.likelihood.read(data)
+    names = [n for n in observation.likelihood.parameters(data) if n in free and not free[n].shape]
+    trials = [initial, *({**initial, name: 1.01 * initial[name]} for name in names)]
+    totals = np.array([observation.information(latent, t, observed).sum() for t in trials]) + 1e-300
+    parts = np.maximum(100 * (totals[0] / totals[1:] - 1), 0)
+    parts *= 0.99 / max(parts.sum(), 0.99)
+    changes = (
+        given(p) * (values[n] / given(initial[n]) - 1) for n, p in zip(names, parts, strict=True)
+    )
+    return 1 / (1 + sum(changes))

@@ -78,6 +78,8 @@ class Hints:
     """(rows, parameters): how `pull` changes with each of the curve's parameters."""
     curve_moves: Tensor | None
     """How far those parameters are from where they start."""
+    precision: Tensor = 1.0
+    """The factor on `information` as the noise moves from where it starts."""
     standardised: bool = False
     """Whether the model discards the latent's shift and scale, so that the data fix neither."""
 
@@ -121,8 +123,9 @@ class Geometry:
             information + np.eye(basis.size), pulls[:, 0] + pulls[:, 1], assume_a="pos"
         )
         if hints.standardised:
-            inner = freedoms.T @ scale_and_shift
-            information -= pulls[:, 1:3] @ np.linalg.pinv(inner) @ pulls[:, 1:3].T
+            absorbed = pulls[:, 1:3] @ np.linalg.pinv(freedoms.T @ scale_and_shift)
+            information -= absorbed @ pulls[:, 1:3].T
+            pulls[:, 3:] -= absorbed @ (scale_and_shift.T @ hints.curve_pulls)
         eigenvalues, axes = scipy.linalg.eigh(information)
         share = 1 / (1 + np.maximum(eigenvalues, 0))
         return cls(axes.T @ start, share, axes, share[:, None] * (axes.T @ pulls[:, 3:]))

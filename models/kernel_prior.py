@@ -69,14 +69,17 @@ def kernel_coefficients(
         if geometry.axes is not None:
             total = _rotated(basis, geometry, hints, variances, sd, prior_sd, variable)
         else:
-            start = geometry.start.copy()
+            start, precision = geometry.start.copy(), hints.precision
             start[0] += hints.mean * shear[0] / prior_sd[0] if folded else 0.0
             lift = 0.0 if mean is None else (mean - given(hints.mean)) * given(basis.constant)
             if factors is None:
-                total = _independent(geometry.share, start, lift, sd / given(prior_sd), variable)
+                relative = sd / given(prior_sd)
+                total = _independent(geometry.share, start, lift, relative, precision, variable)
                 total = centre + given(prior_sd) * total
             else:
-                total = centre + _correlated(basis, geometry, lift, sd, factors, variable)
+                total = centre + _correlated(
+                    basis, geometry, lift, sd, factors, precision, variable
+                )
         term = LatentTerm(name, basis, shear)
         pm.Deterministic(name, total, dims=dim)
     if not folded:
@@ -86,19 +89,21 @@ def kernel_coefficients(
     return term, pt.inc_subtensor(total[0], -mean * given(shear[0])), mean
 
 
-def _stretch(share: Tensor, variance: Tensor) -> Tensor:
-    """The factor on a posterior sd when the prior variance is multiplied by `variance`.
+def _stretch(share: Tensor, variance: Tensor, precision: Tensor) -> Tensor:
+    """The factor on a posterior sd, given those on the prior's variance and the data's precision.
 
-    The posterior mean is multiplied by its square.
+    The posterior mean is multiplied by its square, and by `precision`.
     """
-    return pt.sqrt(variance / (share + (1 - share) * variance))
+    return pt.sqrt(variance / (share + (1 - share) * variance * precision))
 
 
-def _independent(share: Floats, start: Floats, lift: Tensor, sd: Tensor, variable: dict) -> Tensor:
+def _independent(
+    share: Floats, start: Floats, lift: Tensor, sd: Tensor, precision: Tensor, variable: dict
+) -> Tensor:
     """Normals with these sds. The data want them lower by `lift`, which the mean supplies."""
     left = given(share)
-    stretch = _stretch(left, sd**2)
-    unit, origin = given(np.sqrt(share)), stretch * (given(start) - (1 - left) * lift)
+    stretch, unit = _stretch(left, sd**2, precision), given(np.sqrt(share))
+    origin = stretch * precision * (given(start) - (1 - left) * lift)
     u = pm.Normal(mu=-origin / unit, sigma=sd / (stretch * unit), **variable)
     return stretch * (origin + unit * u)
 
@@ -114,16 +119,17 @@ def _rotated(
 ) -> Tensor:
     """Normals with these sds, sampled along the posterior's axes."""
     assert geometry.axes is not None and geometry.drift is not None
-    stretch: Tensor = 1.0
+    along_axes: Tensor = 1.0
     if variances is not None:
         components, of_word = _variance_components(basis)
         overlaps = np.square(geometry.axes.T)
         along_axes = pt.dot(given((overlaps / prior_sd**2) @ components[of_word]), variances)
         along_axes += given(overlaps @ (1 - prior_sd**-2))
-        stretch = _stretch(given(geometry.share), along_axes)
-    origin = stretch**2 * given(geometry.start)
+    stretch = _stretch(given(geometry.share), along_axes, hints.precision)
+    origin = given(geometry.start)
     if hints.curve_moves is not None:
-        origin += stretch**2 * pt.dot(given(geometry.drift), hints.curve_moves)
+        origin += pt.dot(given(geometry.drift), hints.curve_moves)
+    origin *= stretch**2 * hints.precision
     unit, axes = stretch * given(np.sqrt(geometry.share)), given(geometry.axes)
     scale = given(prior_sd)
 
@@ -142,7 +148,13 @@ def _rotated(
 
 
 def _correlated(
-    basis: Basis, geometry: Geometry, lift: Tensor, sd: Tensor, factors: Tensor, variable: dict
+    basis: Basis,
+    geometry: Geometry,
+    lift: Tensor,
+    sd: Tensor,
+    factors: Tensor,
+    precision: Tensor,
+    variable: dict,
 ) -> Tensor:
     """Coefficients z = T D x for a standard normal x, where T is unit triangular and D diagonal.
 
@@ -157,8 +169,8 @@ def _correlated(
     identity = np.eye(basis.vectors.shape[1])
     inverses = pt.linalg.solve_triangular(triangles, identity, lower=True, b_ndim=2)
     sd, share, start = sd * diagonal, given(geometry.share), given(geometry.start)
-    stretch, unit = _stretch(share, sd**2), given(np.sqrt(geometry.share))
-    free, pinned = stretch * times(triangles.mT, start), stretch * (start - lift)
+    stretch, unit = _stretch(share, sd**2, precision), given(np.sqrt(geometry.share))
+    free, pinned = (stretch * precision * x for x in (times(triangles.mT, start), start - lift))
     parameters = (share, unit, free, pinned, stretch / sd, inverses)
 
     def white(u: Tensor, *parameters: Tensor) -> Tensor:

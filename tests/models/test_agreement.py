@@ -226,7 +226,8 @@ def test_a_pairwise_model_of_dna_length_30_agrees():
     assert gw.validate(gw.fit(fit.data, wrong), sampled, max_order=2).verdict == "disagree"
 
 
-def test_a_compiled_model_is_reused_with_the_new_data(fit, sampled, monkeypatch):
+def test_a_compiled_model_is_reused_with_the_new_data(fit, monkeypatch):
+    sampler.draw_samples(gw.models.weight_space(fit.data, fit.prior), 10, 10, 2, 0, None)
     monkeypatch.setattr(sampler.nutpie, "compile_pymc_model", None)
     data = fit.data.with_values(-3 * fit.data.y, 4 * fit.data.y_var)
     other = gw.fit(data, "connectedness", {"y_var_scale": 2.0})

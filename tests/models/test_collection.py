@@ -260,6 +260,7 @@ def test_the_splines_latent_has_mean_0_and_sd_1_in_every_draw():
     assert_allclose([latent.mean(axis=1) + 1, latent.std(axis=1)], 1, atol=1e-9)
     assert np.corrcoef(sampled.weights("zero-sum", 1)["mean"][1:], effects)[0, 1] > 0.99
     assert not sampled.problems
+    assert sampled.samples["sample_stats"]["n_steps"].mean() < 64  # Poor coordinates take 500.
 
 
 @slow
