@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from gaugewise.analytic.learning import require_learnable
+from gaugewise.analytic.learning import is_clearly_worse, require_learnable
 from gaugewise.analytic.mode import ModeSearch, quadrature
 from gaugewise.analytic.partition import MOST_HELD_OUT, shuffled_ranks
 from gaugewise.analytic.posterior import GaussianProcess, Learned
@@ -164,20 +164,21 @@ def _free_the_latent(
 
     A curve moves very slowly once the latent can make up for it. So the additive latent's curve
     competes with a nearly straight one, under which the fit is close to the Gaussian model's.
+    That one must win clearly, since it gives up most of what a curve is for.
     """
     if held_out is None or is_curve_fixed:
         return search, search.learn(parameters, held_out)
     straight = search.straightened()
     straight_ending = straight.learn(parameters, held_out)
-    ending = search.learn(parameters, held_out, straight.held_out_error)
+    ending = search.learn(parameters, held_out, straight.held_out_errors.mean())
+    errors, others = search.held_out_errors, straight.held_out_errors
     choice = (
-        f"The mean squared error on {len(held_out):,} held-out rows chose the starting curve: "
-        f"{search.held_out_error:.4g} from an additive latent's, and {straight.held_out_error:.4g} "
-        "from a nearly straight one."
+        f"On {len(held_out):,} held-out rows, the mean squared error was {errors.mean():.4g} from "
+        f"an additive latent's curve, and {others.mean():.4g} from a nearly straight one."
     )
-    if search.held_out_error <= straight.held_out_error:
-        return search, f"{choice} {ending}"
-    return straight, f"{choice} {straight_ending}"
+    if is_clearly_worse(errors, others):
+        return straight, f"{choice} The second was kept. {straight_ending}"
+    return search, f"{choice} The first was kept. {ending}"
 
 
 def _stages(

@@ -18,13 +18,15 @@ import autograd.numpy as anp
 import numpy as np
 
 from gaugewise.analytic.conditioning import Conditioned, MakeSolver
-from gaugewise.analytic.evidence import Objective, ParameterVector, maximise
+from gaugewise.analytic.evidence import Objective, Optimum, ParameterVector, maximise
+from gaugewise.analytic.extrapolation import Extrapolation
 from gaugewise.analytic.learning import is_clearly_worse
 from gaugewise.analytic.optimiser import climb
 from gaugewise.analytic.routes import Route
 from gaugewise.analytic.solvers import (
     GridSolver,
     Solver,
+    WeightSpaceSolver,
     named_solver,
     pick_solver,
     structured_costs,
@@ -107,7 +109,7 @@ class ModeSearch:
         self._use(data)
         hyper = _working_hyperparameters(parameters, {"y_var_scale": 0})
         rough = data.with_values(observation.rough_latent(data).y, None)
-        found = self._maximise(hyper, rough, hyper.typical(), 25)
+        found = self._maximise(hyper, rough, hyper.typical(), 25).values
         self.values = parameters.typical() | {name: found[name] for name in parameters.of_kernel}
         conditioned = Conditioned(rough, hyper.prior(found), self._solver)
         self.mean, self.variance = self._fitted(conditioned), conditioned.fitted_variance() + 1e-300
@@ -116,9 +118,9 @@ class ModeSearch:
         self._overfits = False
 
     @property
-    def held_out_error(self) -> float:
+    def held_out_errors(self) -> Floats:
         assert self._last is not None
-        return float(self._last.errors.mean())
+        return self._last.errors
 
     def straightened(self) -> ModeSearch:
         """A copy whose curve is nearly straight, and which predicts much the same."""
@@ -150,12 +152,17 @@ class ModeSearch:
             if "y_var_scale" in parameters.free:  # The earlier misfit may have hidden them.
                 revived = 0.2 * kept["noise_var"] / max(self._observed.exposure.mean(), 1e-300)
                 self.values["y_var_scale"] = np.maximum(kept["y_var_scale"], min(revived, 1.0))
-        warm, best, count = WarmStarts(is_patient=True), None, 0
+        warm, best, count, kernel_steps = WarmStarts(is_patient=True), None, 0, 25
+        curve = self._observation.curve
+        names = curve.parameters(self._data.y) if curve and held_out is None else ()
+        leaps = Extrapolation({name: p for name, p in parameters.free.items() if name in names})
         with progress("Finding the mode") as advance:
             while True:
                 before, earlier, count = self.mean, dict(self.values), count + 1
                 self.values |= self._best_parameters(parameters, holds_curve and count < 3)
-                self._learn_kernel(parameters, 25 if count == 1 else 8)
+                gain = self._learn_kernel(parameters, kernel_steps)
+                kernel_steps = 2 if gain < 0.5 and self._solver is WeightSpaceSolver else 8
+                self.values |= leaps.after(earlier, self.values)
                 if held_out is not None:  # A leap could pass over the noise that predicts best.
                     for name in parameters.free.keys() & _EXACT_NOISE:
                         self.values[name] = np.maximum(self.values[name], 0.4 * earlier[name])
@@ -214,24 +221,27 @@ class ModeSearch:
         predicted = observation.predict(points, _WEIGHTS, self.values, exposure, self._data)
         return np.square(held.y - predicted["mean"])
 
-    def _learn_kernel(self, parameters: ModelParameters, steps: int) -> None:
+    def _learn_kernel(self, parameters: ModelParameters, steps: int) -> float:
+        """Returns what the last steps gained."""
         # The noise and the kernel's fine detail trade off. Taking turns between those two would
         # crawl, so a factor on the noise is learned with the kernel.
         values = self.values
         noises = [name for name in _EXACT_NOISE if name in parameters.observed]
         joint = bool(noises) and all(n in parameters.free or not values[n] for n in noises)
         hyper = _working_hyperparameters(parameters, {"noise_var": 0} if joint else _EXACT_NOISE)
-        found = self._maximise(hyper, self._working(), values | _EXACT_NOISE, steps)
+        optimum = self._maximise(hyper, self._working(), values | _EXACT_NOISE, steps)
+        found = optimum.values
         values |= {name: found[name] for name in parameters.of_kernel}
         values |= {name: values[name] * np.clip(found["y_var_scale"], 0.2, 5) for name in noises}
+        return optimum.recent_gain
 
     def _maximise(
         self, hyper: Hyperparameters, table: Measurements, start: Values, steps: int
-    ) -> Values:
+    ) -> Optimum:
         kernel = hyper.prior(start).kernel
         self._solver = _solver_for(kernel, table, self._solver_name)
         route = Route.whole(table, kernel, self._solver_name)
-        return maximise(Objective(hyper, route.parts), start, steps, 1 + 1e-4 * len(table)).values
+        return maximise(Objective(hyper, route.parts), start, steps, 1 + 1e-4 * len(table))
 
     def _improve(self, prior: Prior, warm: WarmStarts) -> Conditioned:
         conditioned = self._find_mode(prior, warm)

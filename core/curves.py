@@ -100,13 +100,25 @@ class Spline(Curve):
         return line, (fitted - line["level"]) / line["slopes"][0]
 
     def __call__(self, latent: Any, values: Values, xp: Any) -> Any:
-        # The slope is linear between knots, so the curve is a line plus a half parabola from each.
         knots, step = np.linspace(-self._REACH, self._REACH, self.knots, retstep=True)
-        differences = np.diff(np.eye(self.knots))
-        bends = xp.dot(values["slopes"], -differences @ differences.T / (2 * step))
-        parabolas = xp.maximum(latent[..., None] - knots, 0.0) ** 2 - np.minimum(knots, 0) ** 2
-        line = values["slopes"][..., 0] * latent
-        return values["level"] + line + xp.sum(parabolas * bends, axis=-1)
+        slopes, piece = values["slopes"], xp.floor((latent - knots[0]) / step).astype("int64")
+        piece = xp.clip(piece + 1, 0, self.knots)
+        if slopes.ndim > 1:  # Each draw has pieces of its own.
+            piece = piece + (self.knots + 1) * np.arange(len(slopes))[:, None]
+        a, b, c = (xp.dot(slopes, m).ravel()[piece] for m in _polynomials(knots, step))
+        return values["level"] + a + latent * (b + latent * c)
+
+
+def _polynomials(knots: Floats, step: float) -> tuple[Floats, Floats, Floats]:
+    """(slopes, pieces): the maps to the constant, linear and square terms of each piece.
+
+    The slope is linear between knots, so the curve is a line plus a half parabola from each.
+    """
+    identity = np.eye(len(knots))
+    bends = -np.diff(identity) @ np.diff(identity).T / (2 * step)
+    passed = np.triu(np.ones((len(knots), len(knots) + 1)), 1)
+    constant = bends @ (knots[:, None] ** 2 * passed - np.minimum(knots, 0)[:, None] ** 2)
+    return constant, identity[:, :1] - 2 * (bends * knots) @ passed, bends @ passed
 
 
 CURVES: dict[str, type[Curve]] = {"sigmoid": Sigmoid, "spline": Spline}

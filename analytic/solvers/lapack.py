@@ -5,6 +5,7 @@ blocks are factorised. These call the same library through its documented Cython
 """
 
 import ctypes
+from contextlib import nullcontext
 from functools import cache
 from typing import Any
 
@@ -14,6 +15,9 @@ from numba.extending import get_cython_function_address
 from gaugewise.core.arrays import Floats
 from gaugewise.core.errors import ConvergenceError
 from gaugewise.core.kernels.loops import compiled
+from gaugewise.core.threads import single_threaded_blas
+
+_SMALL = 1000
 
 
 def factorise(matrix: Floats) -> float:
@@ -43,8 +47,10 @@ def _call(name: str, matrix: Floats) -> int:
     assert matrix.flags.c_contiguous
     size, info = ctypes.c_int(len(matrix)), ctypes.c_int(0)
     routine = _routine({"float32": "s", "float64": "d"}[matrix.dtype.name] + name)
-    # Fortran's upper triangle is C's lower one.
-    routine(b"U", ctypes.byref(size), matrix.ctypes.data, ctypes.byref(size), ctypes.byref(info))
+    side = ctypes.byref(size)
+    # SciPy's threads would wait for cores on which NumPy's are still spinning.
+    with single_threaded_blas() if len(matrix) <= _SMALL else nullcontext():
+        routine(b"U", side, matrix.ctypes.data, side, ctypes.byref(info))  # C's lower triangle.
     return info.value
 
 
