@@ -1,7 +1,9 @@
 """`gaugewise contacts`: predict, train and evaluate."""
 
+from __future__ import annotations
+
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -10,6 +12,9 @@ from gaugewise.cli.options import Given, check_image, seed_option
 from gaugewise.core.contacts import METHODS
 from gaugewise.core.errors import InputError
 from gaugewise.core.files import atomic_path, check_output, write_csv
+
+if TYPE_CHECKING:
+    from gaugewise.contacts.families import Family
 
 _INPUT = click.Path(exists=True, dir_okay=False, path_type=Path)
 _OUTPUT = click.Path(dir_okay=False, path_type=Path)
@@ -117,14 +122,12 @@ def train(folder: Path, out: Path, split: str, placing: Given, **settings: Any) 
     FOLDER holds index.csv (id, and optionally split and group), and for each id an alignment and
     a structure, such as ID.a3m and ID.pdb.
     """
-    check_output(out, *folder.iterdir())
-
     import pandas as pd
 
     from gaugewise import contacts as api
 
     given = {name: value for name, value in settings.items() if value is not None}
-    families = api.read_families(folder.absolute(), split)  # Workers may start elsewhere.
+    families = _families(folder, split, out)
     with executor_for(placing) as executor:
         parameters = api.train(families, api.Settings(**given), executor)
     parameters.save(out)
@@ -143,12 +146,9 @@ def evaluate(
     folder: Path, out: Path | None, split: str, method: str, parameters: Path | None, placing: Given
 ) -> None:
     """Measure precision and calibration on a FOLDER of families, laid out as for training."""
-    if out:
-        check_output(out, folder / "index.csv", *filter(None, [parameters]))
-
     from gaugewise import contacts as api
 
-    families = api.read_families(folder.absolute(), split)
+    families = _families(folder, split, out, parameters)
     used = api.Parameters.load(parameters) if parameters else api.shipped_parameters()
     if seen := {family.name for family in families} & set(used.training["families"]):
         click.echo(f"{len(seen)} of these families were trained on, which flatters them.", err=True)
@@ -157,3 +157,14 @@ def evaluate(
     if out:
         write_csv(evaluation.precision, out)
     click.echo(evaluation.summary.round(3).to_string(na_rep=""))
+
+
+def _families(folder: Path, split: str, out: Path | None, *inputs: Path | None) -> list[Family]:
+    """The families of one split, once `out` is known to replace no family's file."""
+    from gaugewise.contacts import read_families
+
+    folder = folder.absolute()  # Workers may start elsewhere.
+    if out:
+        files = [path for f in read_families(folder) for path in (f.alignment, f.structure)]
+        check_output(out, folder / "index.csv", *files, *filter(None, inputs))
+    return read_families(folder, split)
