@@ -150,8 +150,8 @@ class ModeSearch:
             kept = {name: self.values[name] for name in parameters.observed}
             self.values = parameters.typical() | kept
             if "y_var_scale" in parameters.free:  # The earlier misfit may have hidden them.
-                revived = 0.2 * kept["noise_var"] / max(self._observed.exposure.mean(), 1e-300)
-                self.values["y_var_scale"] = np.maximum(kept["y_var_scale"], min(revived, 1.0))
+                revived = 0.2 * float(kept["noise_var"]) / (self._observed.exposure.mean() + 1e-300)
+                self.values["y_var_scale"] = np.maximum(kept["y_var_scale"], np.minimum(revived, 1))
         warm, best, count, kernel_steps = WarmStarts(is_patient=True), None, 0, 25
         curve = self._observation.curve
         names = curve.parameters(self._data.y) if curve and held_out is None else ()

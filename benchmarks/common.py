@@ -14,6 +14,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+import gaugewise as gw
+
 HERE = Path(__file__).parent
 GAUGEWISE = str(Path(sys.executable).with_name("gaugewise"))
 
@@ -39,9 +41,22 @@ def split(table: pd.DataFrame, rows: int | None = None) -> tuple[pd.DataFrame, p
     return table.iloc[order[held:][:rows]], table.iloc[order[:held]]
 
 
+def write_table(path: Path, alphabet: str, length: int, rows: int) -> None:
+    """A saturating function of an additive trait, with reported variances."""
+    space, rng = gw.Space.of(alphabet, length), np.random.default_rng(5)
+    codes = rng.integers(space.width, size=(rows, length)).astype(np.int16)
+    trait = rng.normal(size=space.mask.shape)[np.arange(length), codes].sum(axis=1) / length**0.5
+    variances = rng.uniform(0.005, 0.05, rows)
+    y = rng.normal(np.tanh(trait), np.sqrt(variances))
+    pd.DataFrame({"sequence": space.decode(codes), "y": y, "y_var": variances}).to_csv(
+        path, index=False
+    )
+
+
 @dataclass(frozen=True)
 class Run:
     seconds: float
+    cpu_seconds: float
     gigabytes: float
     output: str
 
@@ -57,7 +72,7 @@ def run(*command: object, statuses: tuple[int, ...] = (0,)) -> Run:
         errors.seek(0)
         if os.waitstatus_to_exitcode(status) not in statuses:
             raise RuntimeError(f"{command} failed:\n{errors.read()[-2000:]}")
-        return Run(seconds, usage.ru_maxrss / 1e6, output.read())
+        return Run(seconds, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1e6, output.read())
 
 
 def show(**figures: Any) -> None:

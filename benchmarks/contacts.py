@@ -9,15 +9,13 @@ FOLDER is laid out as for `gaugewise contacts evaluate`, and also holds ccmpred.
 
 import argparse
 import gzip
-import os
-import subprocess
-import sys
 import tempfile
 import time
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from common import GAUGEWISE, Run, run, show
 from threadpoolctl import threadpool_limits
 
 import gaugewise as gw
@@ -27,25 +25,12 @@ from gaugewise.core.space import PROTEIN
 CCMPRED_GFLOPS = 46
 """The float64 matrix product of one core of the machine that ccmpred.csv was timed on."""
 PEER_FAMILY = "1fnaA"
-GAUGEWISE = Path(sys.executable).with_name("gaugewise")
 
 
-def run(command: list[object], threads: int | None = None) -> dict[str, float]:
-    """Wall and CPU seconds and peak memory of a whole process, start-up included."""
-    limit = {"OMP_NUM_THREADS": str(threads)} if threads else {}
-    start = time.perf_counter()
-    process = subprocess.Popen(
-        list(map(str, command)), env=os.environ | limit, stdout=subprocess.DEVNULL
+def predict(alignment: Path, scratch: Path, *settings: str) -> Run:
+    return run(
+        "env", *settings, GAUGEWISE, "contacts", "predict", alignment, "--out", scratch / "out.csv"
     )
-    _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        raise SystemExit(f"Failed: {command}")
-    wall, cpu = time.perf_counter() - start, usage.ru_utime + usage.ru_stime
-    return {"wall_s": wall, "cpu_s": cpu, "peak_gb": usage.ru_maxrss * 1024 / 1e9}
-
-
-def predict(alignment: Path, scratch: Path, threads: int | None = None) -> dict[str, float]:
-    return run([GAUGEWISE, "contacts", "predict", alignment, "--out", scratch / "out.csv"], threads)
 
 
 def gflops() -> float:
@@ -75,7 +60,7 @@ def speed(folder: Path, adabmdca: Path | None, scratch: Path) -> None:
     sample = folder / f"{PEER_FAMILY}.aln.gz"
     predict(sample, scratch)  # Fills numba's cache, as a user's first run does.
     families = contacts.read_families(folder, "test")
-    ours = sum(predict(family.alignment, scratch, threads=1)["cpu_s"] for family in families)
+    ours = sum(predict(f.alignment, scratch, "OMP_NUM_THREADS=1").cpu_seconds for f in families)
     recorded, rate = pd.read_csv(folder / "ccmpred.csv")["cpu_s"].sum(), gflops()
     scaled = recorded * CCMPRED_GFLOPS / rate
     print(f"{len(families)} families, one thread: {ours:.0f} CPU s")
@@ -87,10 +72,9 @@ def speed(folder: Path, adabmdca: Path | None, scratch: Path) -> None:
         rows = gzip.decompress(sample.read_bytes()).decode().split()
         fasta = scratch / "family.fasta"
         fasta.write_text("".join(f">{k}\n{row}\n" for k, row in enumerate(rows)))
-        peer = run([adabmdca, "contacts", "-d", fasta, "-o", scratch / "peer", "--device", "cpu"])
-        table = pd.DataFrame({"gaugewise": predict(fasta, scratch), "adabmDCA": peer}).T
-        table.loc["ratio"] = table.loc["adabmDCA"] / table.loc["gaugewise"]
-        print(f"{PEER_FAMILY}, all cores:\n{table.round(2)}")
+        peer = run(adabmdca, "contacts", "-d", fasta, "-o", scratch / "peer", "--device", "cpu")
+        own = predict(fasta, scratch).seconds
+        show(family=PEER_FAMILY, seconds=own, adabmdca=peer.seconds, ratio=peer.seconds / own)
 
 
 def memory(scratch: Path, length: int = 500, n_rows: int = 20_000) -> None:
@@ -101,7 +85,8 @@ def memory(scratch: Path, length: int = 500, n_rows: int = 20_000) -> None:
     chars = np.column_stack([*columns, np.full(n_rows, ord("\n"), np.uint8)])
     chars[0, :-1] = rng.choice(letters[:-1], length)
     (scratch / "large.aln").write_bytes(chars.tobytes())
-    print(f"Length {length}, {n_rows:,} rows:", predict(scratch / "large.aln", scratch))
+    done = predict(scratch / "large.aln", scratch)
+    show(length=length, rows=n_rows, seconds=done.seconds, gb=done.gigabytes)
 
 
 def main() -> None:

@@ -1,6 +1,6 @@
 """Effective samples per second, against the dense PyMC model that one would write first.
 
-    python benchmarks/sampling_speed.py [dna-4 dna-5 hyperparameters global-epistasis counts long]
+    python benchmarks/sampling_speed.py [JOB ...]
 
 Both sides use nutpie with 2 chains, and compilation is left out. ESS is the lowest bulk ESS among
 the zero-sum weights of order 2 or less. The baseline has one standard normal for each one-hot
@@ -65,7 +65,7 @@ def dense(model: pm.Model, job: str, order: int, draws: int) -> tuple[float, flo
         latent = pt.dot(design @ root, z)
         if prior.mean_var:
             latent += pm.Normal("mean", prior.mean, prior.mean_var**0.5)
-        if job == "counts":
+        if job.startswith("counts"):
             before, after = data.columns["input_count"] + 0.5, data.columns["selected_count"]
             shape = 1 / (pm.LogNormal("dispersion", -2.3, 1.5) + 1 / before)
             pm.NegativeBinomial("y", mu=before * pt.exp(latent), alpha=shape, observed=after)
@@ -85,7 +85,9 @@ def dense(model: pm.Model, job: str, order: int, draws: int) -> tuple[float, flo
         seconds = time.perf_counter() - start
     rows = gw.Features.up_to(data.space, gauge.listed, order).rows(gauge)
     weights = expansion.apply(rows, tree["posterior"]["w"].values.reshape(-1, len(root)).T)
-    return lowest_ess(weights[1:].reshape(-1, 2, draws)), seconds
+    if prior.mean_var:
+        weights[0] += tree["posterior"]["mean"].values.ravel()
+    return lowest_ess(weights.reshape(-1, 2, draws)), seconds
 
 
 def sub_library(
@@ -93,7 +95,9 @@ def sub_library(
 ) -> gw.Measurements:
     """The rows that vary only at these sites, cut down to them, which the baseline can run."""
     chars = np.array([list(sequence) for sequence in table["sequence"]])
-    usual = np.array([max(set(column), key=list(column).count) for column in chars[:2000].T])
+    usual = np.array(
+        [max(sorted(set(column)), key=list(column).count) for column in chars[:2000].T]
+    )
     kept = (np.delete(chars == usual, sites, axis=1)).all(axis=1)
     if letters:
         kept &= np.isin(chars[:, sites], list(letters)).all(axis=1)
@@ -122,7 +126,7 @@ def long_sequences() -> None:
 
 
 if __name__ == "__main__":
-    jobs = ("dna-4", "dna-5", "hyperparameters", "global-epistasis", "counts", "long")
+    jobs = ("dna-4", "dna-5", "hyperparameters", "global-epistasis", "counts-4", "counts-5", "long")
     options = parser(__doc__, *jobs).parse_args()
     warnings.simplefilter("ignore")
     for job in options.jobs:
@@ -141,11 +145,11 @@ if __name__ == "__main__":
             data = sub_library(split(read(options.data, "amyloid"))[0], list(range(28, 42)))
             model = gw.build_model(data, model="global-epistasis")
         else:
-            data = sub_library(read(options.data, "mpsa"), [0, 1, 2, 5])
+            data = sub_library(read(options.data, "mpsa"), [0, 1, 2, 5, 6][: int(job[-1])])
             model = gw.build_model(data, "geometric", model="negative-binomial")
         order = 1 if job == "global-epistasis" else 2
         ess, seconds = ours(model, order)
-        their_ess, their_seconds = dense(model, job, order, 200 if job == "dna-5" else DRAWS)
+        their_ess, their_seconds = dense(model, job, order, 200 if job.endswith("5") else DRAWS)
         show(
             job=job,
             rows=len(data),
