@@ -15,7 +15,7 @@ from gaugewise.analytic.mode import ModeSearch, quadrature
 from gaugewise.analytic.partition import MOST_HELD_OUT, shuffled_ranks
 from gaugewise.analytic.posterior import GaussianProcess, Learned
 from gaugewise.core.arrays import Codes, Floats, Mask
-from gaugewise.core.families import Family, VarianceComponents, as_family
+from gaugewise.core.families import ByCondition, Family, VarianceComponents, as_family
 from gaugewise.core.families.base import Values
 from gaugewise.core.kernels import Kernel
 from gaugewise.core.measurements import Measurements
@@ -23,8 +23,8 @@ from gaugewise.core.observation import ModelParameters, Observation
 from gaugewise.core.posterior import Posterior, Summary
 from gaugewise.core.rows import Rows
 from gaugewise.core.scaling import ScaledRows
+from gaugewise.core.space import has_conditions
 
-_ADDITIVE = VarianceComponents(1)
 _LEAST_TO_HOLD_OUT = 1000
 _CLEAR_BIAS = 0.17
 """A mean residual, in sds of the residuals, that adds 3% to the squared error."""
@@ -135,7 +135,7 @@ def laplace(
 
     # Variances that follow the measured value, and not the true one, pull the fit to one side.
     is_biased = _bias(residuals) > max(_CLEAR_BIAS, 4 / len(training) ** 0.5)
-    if is_biased and "y_var_scale" in stages[0].free:
+    if is_biased and {"y_var_scale", "noise_var"} <= stages[0].free.keys():
         plain = _stages(data, family, observation, fix | {"y_var_scale": 0})
         other = ModeSearch(training, observation, solver, plain[0])
         other_ending, errors = other.learn(plain[0]), other.residuals()
@@ -170,7 +170,7 @@ def _free_the_latent(
         return search, search.learn(parameters, held_out)
     straight = search.straightened()
     straight_ending = straight.learn(parameters, held_out)
-    ending = search.learn(parameters, held_out, straight.held_out_errors.mean())
+    ending = search.learn(parameters, held_out, straight.held_out_errors)
     errors, others = search.held_out_errors, straight.held_out_errors
     choice = (
         f"On {len(held_out):,} held-out rows, the mean squared error was {errors.mean():.4g} from "
@@ -187,9 +187,10 @@ def _stages(
     """A flexible latent could imitate the curve, so an additive one goes first."""
     rough, own = replace(observation.rough_latent(data), y_var=None), observation.parameters(data)
     parameters = ModelParameters(family, rough, fix, own)
-    if observation.curve and family != _ADDITIVE and parameters.free.keys() & parameters.of_kernel:
+    additive = ByCondition(1) if has_conditions(data.space) else VarianceComponents(1)
+    if observation.curve and family != additive and parameters.free.keys() & parameters.of_kernel:
         kept = {name: value for name, value in fix.items() if name not in parameters.of_kernel}
-        return [ModelParameters(_ADDITIVE, rough, kept, own), parameters]
+        return [ModelParameters(additive, rough, kept, own), parameters]
     return [parameters]
 
 

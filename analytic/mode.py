@@ -136,13 +136,13 @@ class ModeSearch:
         self,
         parameters: ModelParameters,
         held_out: Measurements | None = None,
-        to_beat: float = np.inf,
+        rival: Floats | None = None,
     ) -> str:
         """Take turns between the observation's parameters, the kernel's, and the mode.
 
         When the noise is not what the likelihood says, a flexible latent goes on to fit it. So
         learning goes back to its best round if the error on `held_out` clearly rises, and gives up
-        if that stays above `to_beat`. Returns a sentence on how it ended.
+        if it stays clearly above the `rival`'s errors. Returns a sentence on how it ended.
         """
         # The rough latent is far too narrow, and a curve fitted to it would stretch to make up.
         holds_curve = self._last is None
@@ -179,8 +179,15 @@ class ModeSearch:
                 if len(errors) and count > 1 and (not best or errors.sum() < best.errors.sum()):
                     best = self._last
                 change = float(np.sqrt(np.mean((self.mean - before) ** 2 / self.variance)))
-                is_losing = count >= 4 and best is not None and best.errors.mean() > to_beat
-                if is_losing or (count >= 3 and change <= _SETTLED):
+                if (
+                    count >= 4
+                    and best
+                    and rival is not None
+                    and is_clearly_worse(best.errors, rival)
+                ):
+                    self._last = best
+                    return f"Learning gave up after {count} rounds."
+                if count >= 3 and change <= _SETTLED:
                     return f"Parameters learned in {count} rounds."
                 if count >= (_GRID_ROUNDS if self._solver is GridSolver else _ROUNDS):
                     moved = f"the last moved the latent by {change:.2g} sd"
@@ -192,9 +199,10 @@ class ModeSearch:
             assert self._last is not None
             self._use(data)
             self.mean, self.variance = _moments(self._last.conditioned, self._rows)
-            warm = WarmStarts(is_patient=True)
+            warm, prior = WarmStarts(is_patient=True), self._prior(parameters)
+            self._solver = _solver_for(prior.kernel, data, self._solver_name)
             for _ in range(2):
-                self._improve(self._prior(parameters), warm)
+                self._improve(prior, warm)
         if not self._overfits:
             self.values |= self._best_parameters(parameters)
         return self._find_mode(prior := self._prior(parameters), None).data, prior
@@ -217,7 +225,7 @@ class ModeSearch:
     def _errors(self, conditioned: Conditioned, held: Measurements) -> Floats:
         mean, variance = _moments(conditioned, Rows.sequences(held.space, held.codes))
         points, observation = mean + _NODES * np.sqrt(variance), self._observation
-        exposure = observation.exposure(self._data, np.zeros(len(held)), held.columns)
+        exposure = observation.likelihood.read(held).exposure
         predicted = observation.predict(points, _WEIGHTS, self.values, exposure, self._data)
         return np.square(held.y - predicted["mean"])
 

@@ -71,8 +71,7 @@ def build_model(
     values, notes = working.learned.values, []
     if "y_var_scale" in values.keys() - {*working.learned.free, *fix}:
         fix["y_var_scale"] = values["y_var_scale"]
-        if data.y_var is not None:
-            notes.append("Reported variances are not used, since the quick fit did better without.")
+        notes.append("Reported variances are not used, since the quick fit did better without.")
     if not sample_hyperparameters:
         shape = [
             name for name in family.parameters(data.library, 1.0) if not name.endswith(_SCALES)

@@ -59,6 +59,18 @@ def test_predict_writes_a_table_a_map_and_casp_format(folder, tmp_path):
     assert plot.read_bytes().startswith(b"\x89PNG")
 
 
+def test_an_output_may_replace_an_earlier_one_but_no_familys_file(folder, tmp_path):
+    for name in ("f0.aln", "f0.pdb", "f1.pdb"):
+        (tmp_path / name).write_bytes((folder / name).read_bytes())
+    (tmp_path / "index.csv").write_text("id,split\nf0,test\nf1,train\n")
+    (tmp_path / "scores.csv").write_text("earlier")
+    run("evaluate", tmp_path, "--out", tmp_path / "scores.csv")
+    assert "f0" in (tmp_path / "scores.csv").read_text()
+    for name in ("index.csv", "f1.pdb"):
+        line = ["contacts", "evaluate", str(tmp_path), "--out", str(tmp_path / name)]
+        assert "also an input" in CliRunner().invoke(main, line).output
+
+
 def test_the_posterior_column_is_bayes_rule(prediction):
     table = prediction.table(min_separation=6)
     gain = logit(table.posterior) - logit(table.prior)

@@ -252,6 +252,19 @@ def test_conditions_share_weights_and_shrink_their_differences():
     assert both[1] - both[0] == pytest.approx(1.0, abs=0.5)
 
 
+def test_conditions_share_a_curve_and_their_additive_latent_uses_every_row():
+    data, _ = simulate.additive(8, 1200, noise=0.0)
+    cold = np.arange(1200) % 2 == 1
+    y = np.random.default_rng(0).normal(3 * expit(data.y - 1 + cold), 0.05)
+    data = replace(data, y=y, columns={"condition": np.where(cold, "cold", "warm")})
+    fit = gw.fit(data, model="global-epistasis")
+    assert "held-out" not in str(fit)
+    both = fit.predict(["ACGTACGT"] * 2, columns={"condition": ["warm", "cold"]})
+    assert both["latent"][1] - both["latent"][0] == pytest.approx(
+        1, abs=4 * both["latent_sd"].max()
+    )
+
+
 @slow
 def test_the_splines_latent_has_mean_0_and_sd_1_in_every_draw():
     data, effects = assayed("global-epistasis")

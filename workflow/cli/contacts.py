@@ -161,10 +161,8 @@ def evaluate(
 
 def _families(folder: Path, split: str, out: Path | None, *inputs: Path | None) -> list[Family]:
     """The families of one split, once `out` is known to replace no family's file."""
-    from gaugewise.contacts import read_families
+    from gaugewise.contacts.families import family_files, read_families
 
-    folder = folder.absolute()  # Workers may start elsewhere.
     if out:
-        files = [path for f in read_families(folder) for path in (f.alignment, f.structure)]
-        check_output(out, folder / "index.csv", *files, *filter(None, inputs))
-    return read_families(folder, split)
+        check_output(out, *family_files(folder), *filter(None, inputs))
+    return read_families(folder.absolute(), split)  # Workers may start elsewhere.

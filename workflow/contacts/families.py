@@ -54,6 +54,13 @@ def read_families(folder: PathLike, split: str | None = None) -> list[Family]:
     ]
 
 
+def family_files(folder: Path) -> list[Path]:
+    """The index, and every file that could be a family's alignment or structure."""
+    endings = tuple(f".{suffix}" for suffix in (*ALIGNMENT_SUFFIXES, *STRUCTURE_SUFFIXES))
+    files = [path for path in folder.iterdir() if path.name.removesuffix(".gz").endswith(endings)]
+    return [folder / "index.csv", *files]
+
+
 def map_families[R](
     work: Callable[[Family], R], families: Sequence[Family], executor: Executor | None
 ) -> list[R]:
