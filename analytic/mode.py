@@ -19,7 +19,7 @@ import numpy as np
 
 from gaugewise.analytic.conditioning import Conditioned, MakeSolver
 from gaugewise.analytic.evidence import Objective, Optimum, ParameterVector, maximise
-from gaugewise.analytic.extrapolation import Extrapolation
+from gaugewise.analytic.joint_steps import JointSteps
 from gaugewise.analytic.learning import is_clearly_worse
 from gaugewise.analytic.optimiser import climb
 from gaugewise.analytic.routes import Route
@@ -106,6 +106,7 @@ class ModeSearch:
     ) -> None:
         """It starts from a Gaussian fit to the rough latent."""
         self._observation, self._solver_name = observation, solver
+        self._solver: type[Solver]
         self._use(data)
         hyper = _working_hyperparameters(parameters, {"y_var_scale": 0})
         rough = data.with_values(observation.rough_latent(data).y, None)
@@ -144,25 +145,24 @@ class ModeSearch:
         learning goes back to its best round if the error on `held_out` clearly rises, and gives up
         if it stays clearly above the `rival`'s errors. Returns a sentence on how it ended.
         """
-        # The rough latent is far too narrow, and a curve fitted to it would stretch to make up.
-        holds_curve = self._last is None
-        if not holds_curve:
+        is_first = self._last is None
+        if not is_first:
             kept = {name: self.values[name] for name in parameters.observed}
             self.values = parameters.typical() | kept
             if "y_var_scale" in parameters.free:  # The earlier misfit may have hidden them.
                 revived = 0.2 * float(kept["noise_var"]) / (self._observed.exposure.mean() + 1e-300)
                 self.values["y_var_scale"] = np.maximum(kept["y_var_scale"], np.minimum(revived, 1))
         warm, best, count, kernel_steps = WarmStarts(is_patient=True), None, 0, 25
-        curve = self._observation.curve
-        names = curve.parameters(self._data.y) if curve and held_out is None else ()
-        leaps = Extrapolation({name: p for name, p in parameters.free.items() if name in names})
+        joint = JointSteps(self._observation, parameters)
         with progress("Finding the mode") as advance:
             while True:
                 before, earlier, count = self.mean, dict(self.values), count + 1
-                self.values |= self._best_parameters(parameters, holds_curve and count < 3)
+                # The rough latent is far too narrow, and a curve would stretch to make up for it.
+                self.values |= self._best_parameters(parameters, is_first and count < 3)
                 gain = self._learn_kernel(parameters, kernel_steps)
                 kernel_steps = 2 if gain < 0.5 and self._solver is WeightSpaceSolver else 8
-                self.values |= leaps.after(earlier, self.values)
+                if is_first and count >= 3 and joint.applies:
+                    self._step_jointly(joint, self._prior(parameters))
                 if held_out is not None:  # A leap could pass over the noise that predicts best.
                     for name in parameters.free.keys() & _EXACT_NOISE:
                         self.values[name] = np.maximum(self.values[name], 0.4 * earlier[name])
@@ -242,6 +242,28 @@ class ModeSearch:
         values |= {name: found[name] for name in parameters.of_kernel}
         values |= {name: values[name] * np.clip(found["y_var_scale"], 0.2, 5) for name in noises}
         return optimum.recent_gain
+
+    def _step_jointly(self, joint: JointSteps, prior: Prior) -> None:
+        table = self._working()
+        conditioned = Conditioned(table, prior, self._solver)
+
+        def follow(pull: Floats) -> Floats:
+            pulled = table.with_values(prior.mean + pull * prior.noise(table), table.y_var)
+            return (
+                self._fitted(Conditioned(pulled, prior, lambda *_: conditioned.solver)) - prior.mean
+            )
+
+        pending = self._fitted(conditioned) - self.mean
+        values, move = joint.step(
+            self._points(self.mean),
+            _WEIGHTS,
+            self.values,
+            self._observed,
+            table.group,
+            pending,
+            follow,
+        )
+        self.values, self.mean = {**self.values, **values}, self.mean + move
 
     def _maximise(
         self, hyper: Hyperparameters, table: Measurements, start: Values, steps: int

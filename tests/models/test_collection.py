@@ -11,6 +11,7 @@ import pymc as pm
 import pytest
 import simulate
 from numpy.testing import assert_allclose
+from scipy.optimize import least_squares
 from scipy.special import expit, softmax
 
 import gaugewise as gw
@@ -250,6 +251,17 @@ def test_conditions_share_weights_and_shrink_their_differences():
     assert differences.idxmax() == "3=C condition=cold"
     both = joint.predict(["AAAAAAAA"] * 2, columns={"condition": ["warm", "cold"]})["mean"]
     assert both[1] - both[0] == pytest.approx(1.0, abs=0.5)
+
+
+def test_the_approximate_curve_of_precise_data_is_that_of_least_squares():
+    data, _ = simulate.additive(8, 1200, noise=0.0)
+    y = np.random.default_rng(0).normal(3 * expit(data.y - 0.5), 0.05)
+    design = np.c_[np.ones(1200), np.eye(4)[data.codes][:, :, 1:].reshape(1200, -1)]
+    start = np.r_[0, 3, np.zeros(design.shape[1])]
+    exact = least_squares(lambda x: x[0] + x[1] * expit(design @ x[2:]) - y, start)
+    errors = 0.05 * np.sqrt(np.diagonal(np.linalg.inv(exact.jac.T @ exact.jac)))
+    values = gw.fit(data.with_values(y, None), model="global-epistasis").values
+    assert np.abs(([values["bottom"], values["height"]] - exact.x[:2]) / errors[:2]).max() < 0.5
 
 
 def test_conditions_share_a_curve_and_their_additive_latent_uses_every_row():
