@@ -172,7 +172,7 @@ def test_shortcuts_for_many_low_order_rows_change_nothing(name, lam, monkeypatch
     assert low_order_rows.LowOrderRows.of(rows.index).steps < 3
     quick = answers()
     monkeypatch.setattr(low_order_rows, "_SHORTEST", math.inf)
-    monkeypatch.setattr("gaugewise.core.kernels.interactions._HIGH_ORDER", math.inf)
+    monkeypatch.setattr("gaugewise.core.kernels.graded._HIGH_ORDER", math.inf)
     for found, expected in zip(quick, answers(), strict=True):
         size = np.abs(expected).reshape(len(expected), -1).max(axis=1)
         assert (1e-11 * size >= np.abs(found - expected).T).all()
